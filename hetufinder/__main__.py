@@ -1,0 +1,6 @@
+"""``python -m hetufinder``"""
+
+from hetufinder.shell.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

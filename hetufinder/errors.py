@@ -1,0 +1,13 @@
+"""The error that users are meant to read, and the limits on their input."""
+
+MAX_PIXELS = 2**31 - 1  # in one plane: a square of 46,340 px
+MAX_CHANNELS = 2**17
+MAX_PARSET_BYTES = 2**22  # save files too
+
+
+class InputError(RuntimeError):
+    """Something that the user can put right. The message names the cause and the fix."""
+
+
+class Unavailable(InputError, AttributeError):
+    """A product that this run cannot give. PyBDSF's writers answer that with False."""

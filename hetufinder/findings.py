@@ -1,0 +1,121 @@
+"""All that one run found. Costly products are worked out when first asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from hetufinder.arrays import Floats
+from hetufinder.detect.background import Background, NoiseGauge
+from hetufinder.detect.segments import Segments
+from hetufinder.errors import Unavailable
+from hetufinder.image.gaussians import render
+from hetufinder.image.radio_image import RadioImage
+from hetufinder.measure.components import Components
+from hetufinder.measure.photometry import Fluxes, PhysicalSources, island_fluxes
+from hetufinder.measure.polarisation import Polarisation
+from hetufinder.measure.sources import Sources
+from hetufinder.measure.spectra import Spectra
+from hetufinder.options import Options
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Detection:
+    background: Background
+    detection_background: Background  # of the detection image, or the same
+    thresh_pix: float  # as used
+    islands: Segments
+
+
+@dataclass(frozen=True)
+class Measurement:
+    gaussians: Components
+    rejected: Floats  # as in measure.fitting.Fits
+    sources: Sources
+    physical: PhysicalSources
+    residual: Floats  # the image minus the Gaussians
+    apertures: Fluxes | None
+    spectra: dict[str, Spectra]  # by "gaul" and "srl"; empty if not measured
+    polarisation: dict[str, Polarisation]
+    polarised_intensity: Floats | None
+
+
+@dataclass(frozen=True)
+class Findings:
+    options: Options
+    gauge: NoiseGauge
+    detected: Detection | None = None
+    measured: Measurement | None = None
+
+    def _reached(self, result: Result | None) -> Result:
+        if result is None:
+            raise Unavailable(f"The run ended before that, at stop_at={self.options.stop_at!r}.")
+        return result
+
+    @property
+    def image(self) -> RadioImage:
+        return self.gauge.image
+
+    @property
+    def detection(self) -> Detection:
+        return self._reached(self.detected)
+
+    @property
+    def measurement(self) -> Measurement:
+        return self._reached(self.measured)
+
+    @cached_property
+    def typical_rms(self) -> float:
+        """The median of the rms map where the image is not blank, from a sample of its pixels."""
+        step = max(1, self.gauge.side_px // 200)
+        rms, pixels = (
+            plane[self.image.measured][::step, ::step]
+            for plane in (self.detection.background.rms, self.image.pixels)
+        )
+        sample = rms[~np.isnan(pixels + rms)]
+        return float(
+            np.median(sample) if len(sample) else np.nanmean(self.detection.background.rms)
+        )
+
+    @cached_property
+    def island_noise(self) -> Floats:
+        """(n, 2) mean and rms."""
+        return self.detection.background.under(self.detection.islands)
+
+    @cached_property
+    def island_fluxes(self) -> Fluxes:
+        return island_fluxes(self.image, self.detection.islands, self.island_noise)
+
+    @cached_property
+    def island_residuals(self) -> Floats:
+        """(n, 2) mean and standard deviation of the residual."""
+        islands = self.detection.islands
+        values = np.nan_to_num(islands.values(self.measurement.residual))
+        mean = islands.means(values)
+        return np.column_stack([mean, np.sqrt(islands.means((values - mean[islands.ids]) ** 2))])
+
+    def blanked(self, plane: Floats) -> Floats:
+        return np.where(np.isnan(self.image.pixels), np.float32(np.nan), plane)
+
+    def gaussian_model(self) -> Floats:
+        gaussians = self.measurement.gaussians.gaussians
+        return self.blanked(render(gaussians, self.image.pixels.shape, cores=self.gauge.cores))
+
+    @cached_property
+    def sky_model(self) -> Floats:
+        from hetufinder.skymodel.pixels import sky_model
+
+        found, background = self.measurement, self.detection.background
+        return sky_model(
+            self.image, background, found.gaussians, found.sources, found.physical, self.gauge.cores
+        )
+
+    def sky_residual(self) -> Floats:
+        from hetufinder.skymodel.pixels import without_model
+
+        return without_model(self.image, self.sky_model, self.gauge.cores)

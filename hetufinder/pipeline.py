@@ -1,0 +1,166 @@
+"""The order of the stages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from hetufinder.arrays import Floats
+from hetufinder.detect.background import Background, NoiseGauge
+from hetufinder.detect.islands import find_islands, forced_islands, peak_threshold
+from hetufinder.detect.maps import background_for, detection_image
+from hetufinder.detect.segments import Segments
+from hetufinder.detect.wavelets import search_scales
+from hetufinder.findings import Detection, Findings, Measurement
+from hetufinder.image.gaussians import subtract
+from hetufinder.image.radio_image import RadioImage, read_image
+from hetufinder.image.stored import Stored
+from hetufinder.measure import polarisation
+from hetufinder.measure.components import Components
+from hetufinder.measure.fitting import fit_gaussians, rules_from
+from hetufinder.measure.photometry import aperture_fluxes, measure_claims
+from hetufinder.measure.sources import Sources, group_gaussians
+from hetufinder.measure.spectra import channel_frequencies_of, measure_spectra
+from hetufinder.options import Options
+from hetufinder.parallel import available_cores
+from hetufinder.segment.backends import Backend, load_backend
+from hetufinder.segment.snapping import Claims, Parts, snap, split_islands
+from hetufinder.segment.tiling import find_instances
+from hetufinder.segment.view import view_of
+
+STAGES = ("reading", "background", "Gaussians", "wavelets", "HeTu-v2", "spectra")
+Announce = Callable[[str], object]
+
+
+def find_sources(
+    options: Options, stored: Stored | None = None, announce: Announce = str
+) -> Findings:
+    """Run the stages on the file that ``options`` name, or on ``stored``.
+
+    ``announce`` is called with each name in ``STAGES`` as that stage begins.
+    """
+    announce("reading")
+    cores = min(options.ncores or available_cores(), available_cores())
+    image = read_image(options, stored)
+    findings = Findings(options, NoiseGauge(image, options.kappa_clip, cores))
+    if options.stop_at == "read":
+        return findings
+    if options.spectralindex_do:
+        channel_frequencies_of(image.cube, options)
+    network = load_backend(options.hetu_model) if options.hetu_do and not options.stop_at else None
+
+    announce("background")
+    detection, snr = _detect(findings.gauge, options)
+    if options.stop_at == "isl":
+        return replace(findings, detected=detection)
+    islands, measurement = _measure(findings.gauge, detection, snr, network, options, announce)
+    return replace(findings, detected=replace(detection, islands=islands), measured=measurement)
+
+
+def _detect(gauge: NoiseGauge, options: Options) -> tuple[Detection, Floats]:
+    """The maps and islands, and the image in which those were found, in units of its noise."""
+    image, searched = gauge.image, gauge
+    background = searched_background = background_for(gauge, options, "rmsmean_map_filename")
+    if options.detection_image:
+        searched = replace(gauge, image=detection_image(image, options))
+        searched_background = background_for(searched, options, "rmsmean_map_filename_det")
+    snr = searched_background.snr(searched.image.pixels, gauge.cores)
+    if options.detection_image:
+        snr[np.isnan(background.rms)] = np.nan
+    thresh_pix = peak_threshold(snr, image.geometry.beam_area_px, options)
+    if options.src_ra_dec:
+        islands = forced_islands(snr, image.geometry, options.src_ra_dec, options.src_radius_pix)
+    else:
+        islands = find_islands(snr, image.geometry.beam_area_px, thresh_pix, options)
+    return Detection(background, searched_background, thresh_pix, islands), snr
+
+
+def _measure(
+    gauge: NoiseGauge,
+    detection: Detection,
+    snr: Floats,
+    network: Backend | None,
+    options: Options,
+    announce: Announce,
+) -> tuple[Segments, Measurement]:
+    image, cores, background, islands = (
+        gauge.image,
+        gauge.cores,
+        detection.background,
+        detection.islands,
+    )
+
+    def background_of(plane: RadioImage) -> Background:
+        return background_for(replace(gauge, image=plane), replace(options, rms_box=background.box))
+
+    stokes = polarisation.stokes_planes(image, background_of) if options.polarisation_do else {}
+
+    announce("Gaussians")
+    rules = rules_from(options, detection.thresh_pix)
+    fits = fit_gaussians(image, background, islands, rules, cores)
+    gaussians = fits.components
+    if options.atrous_do and options.atrous_bdsm_do and len(islands):
+        announce("wavelets")
+        islands, gaussians = search_scales(
+            image, background, islands, gaussians, detection.thresh_pix, rules, options, cores
+        )
+    if stokes and options.pi_fit and not options.src_ra_dec:
+        islands, gaussians = polarisation.with_polarised_sources(
+            image, background, stokes, islands, gaussians, rules, options
+        )
+    noise = background.under(islands)
+    sources = group_gaussians(gaussians, noise, options.thresh_isl, options)
+
+    announce("HeTu-v2")
+    parts, claims = _associate(gauge, snr, islands, gaussians, sources, network, options)
+    residual = subtract(gaussians.gaussians, image.pixels.copy(), cores=cores)
+    physical = measure_claims(image, background, residual, sources, parts, claims)
+
+    announce("spectra")
+    rows, apertures, spectra, polarised = sources.components, None, {}, {}
+    if options.aperture:
+        xy = (
+            sources.peak_xy
+            if options.aperture_posn == "peak"
+            else np.column_stack([rows.x, rows.y])
+        )
+        apertures = aperture_fluxes(image, xy, options.aperture, noise[rows.island])
+    if options.spectralindex_do:
+        both = measure_spectra(
+            image, islands, gaussians, sources.of_gaussian, background_of, options
+        )
+        spectra = {"gaul": both[0], "srl": both[1]}
+    if stokes:
+        for kind, unit in (("gaul", np.arange(len(gaussians))), ("srl", sources.of_gaussian)):
+            polarised[kind] = polarisation.measure_polarisation(
+                image, background, stokes, islands, gaussians, unit
+            )
+    intensity = polarisation.polarised_intensity(stokes) if stokes else None
+    return islands, Measurement(
+        gaussians,
+        fits.rejected,
+        sources,
+        physical,
+        residual,
+        apertures,
+        spectra,
+        polarised,
+        intensity,
+    )
+
+
+def _associate(
+    gauge: NoiseGauge,
+    snr: Floats,
+    islands: Segments,
+    gaussians: Components,
+    sources: Sources,
+    network: Backend | None,
+    options: Options,
+) -> tuple[Parts, Claims]:
+    view, parts = view_of(gauge.image, snr), split_islands(islands, gaussians, sources)
+    emission = view.from_image(islands.x, islands.y)
+    instances = find_instances(view, *emission, network, cores=gauge.cores) if network else []
+    return parts, snap(parts, instances, view, options.thresh_isl)
