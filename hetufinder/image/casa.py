@@ -1,0 +1,54 @@
+"""CASA image folders, converted to and from FITS by casacore."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from astropy.io import fits
+
+from hetufinder.errors import InputError
+from hetufinder.image.fits_file import read_fits
+from hetufinder.image.stored import Stored, check_size
+
+
+def _image_class() -> Any:
+    try:
+        from casacore.images import image
+    except ImportError:
+        raise InputError("CASA images need python-casacore: pip install python-casacore.") from None
+    return image
+
+
+def read_casa(path: Path) -> Stored:
+    """The folder is never written to: casacore opens a mirror of links and locks that."""
+    image_class = _image_class()
+    with tempfile.TemporaryDirectory() as scratch:
+        mirror, converted = Path(scratch, "image"), Path(scratch, "image.fits")
+        for source in path.resolve().rglob("*"):
+            copy = mirror / source.relative_to(path.resolve())
+            if source.is_file() and source.name != "table.lock":
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                if "_TSM" in source.name:  # the pixels
+                    copy.symlink_to(source)
+                else:
+                    shutil.copyfile(source, copy)
+        try:
+            image = image_class(str(mirror))
+            check_size(image.shape()[::-1], str(path))
+            image.tofits(str(converted), velocity=False)
+            del image
+        except InputError:
+            raise
+        except RuntimeError as error:
+            cause = str(error).replace(str(mirror), str(path))
+            raise InputError(f"{path} is not a readable CASA image ({cause}).") from None
+        return read_fits(converted)
+
+
+def write_casa(path: Path, hdu: fits.PrimaryHDU) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        hdu.writeto(converted := Path(scratch, "image.fits"))
+        _image_class()(str(converted)).saveas(str(path))
