@@ -1,0 +1,1 @@
+"""Finding emission: the background, islands and wavelet scales."""

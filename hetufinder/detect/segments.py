@@ -1,0 +1,169 @@
+"""Disjoint sets of pixels, such as islands or the masks of sources."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hetufinder.arrays import Array, Flags, Floats, Ints
+from hetufinder.parallel import kernel
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Segment ``n`` is the pixels ``index[starts[n]:starts[n + 1]]``, and is never empty."""
+
+    size: tuple[int, int]
+    index: Ints  # flat pixel indices, by segment and then in raster order
+    starts: Ints
+
+    @classmethod
+    def of(cls, size: tuple[int, int], index: Ints, ids: Ints) -> Segments:
+        """From pixels and the segment of each, which must leave no id unused."""
+        keys = np.sort(ids.astype(np.int64) << 32 | index)
+        return cls(size, keys & (2**32 - 1), np.concatenate([[0], np.cumsum(np.bincount(ids))]))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def areas(self) -> Ints:
+        return np.diff(self.starts)
+
+    @cached_property
+    def ids(self) -> Ints:
+        """The segment of each pixel of ``index``."""
+        return np.repeat(np.arange(len(self)), self.areas)
+
+    @cached_property
+    def x(self) -> Ints:
+        return self.index % self.size[1]
+
+    @cached_property
+    def y(self) -> Ints:
+        return self.index // self.size[1]
+
+    @cached_property
+    def boxes(self) -> Ints:
+        """(n, 4) x0, y0, x1, y1; upper edges are exclusive."""
+        low = [self.reduce(np.minimum, axis) for axis in (self.x, self.y)]
+        return np.column_stack(
+            low + [self.reduce(np.maximum, axis) + 1 for axis in (self.x, self.y)]
+        )
+
+    @property
+    def centres(self) -> tuple[Floats, Floats]:
+        """The middles of the boxes."""
+        x, y = (self.boxes[:, :2] + self.boxes[:, 2:] - 1).T / 2
+        return x, y
+
+    def labels(self) -> Ints:
+        """An image of each pixel's segment, -1 outside."""
+        image = np.full(self.size, -1, np.int32)
+        image.ravel()[self.index] = self.ids
+        return image
+
+    def id_at(self, x: Ints, y: Ints) -> Ints:
+        """The segment at each of some pixels, -1 outside."""
+        wanted = np.asarray(y * self.size[1] + x)
+        if not len(self):
+            return np.full(wanted.shape, -1)
+        order = self._raster_order
+        found = order[np.searchsorted(self.index[order], wanted).clip(max=len(order) - 1)]
+        return np.where(
+            (self.index[found] == wanted) & (x >= 0) & (x < self.size[1]), self.ids[found], -1
+        )
+
+    @cached_property
+    def _raster_order(self) -> Ints:
+        return np.argsort(self.index, kind="stable")
+
+    def span(self, n: int) -> slice:
+        return slice(self.starts[n], self.starts[n + 1])
+
+    def mask(self, n: int) -> Flags:
+        """Segment ``n`` within its box."""
+        x0, y0, x1, y1 = self.boxes[n]
+        mask = np.zeros((y1 - y0, x1 - x0), bool)
+        mask[self.y[self.span(n)] - y0, self.x[self.span(n)] - x0] = True
+        return mask
+
+    def values(self, plane: Array) -> Floats:
+        return plane[self.y, self.x].astype(float)
+
+    def reduce(self, operation: np.ufunc, values: Array) -> Array:
+        return operation.reduceat(values, self.starts[:-1]) if len(self) else values[:0]
+
+    def sums(self, values: Floats) -> Floats:
+        return self.reduce(np.add, values)
+
+    def means(self, values: Floats) -> Floats:
+        return self.sums(values) / self.areas
+
+    def peaks(self, values: Floats) -> Ints:
+        """Where in ``index`` each segment's greatest value is."""
+        tops = np.flatnonzero(values == self.reduce(np.maximum, values)[self.ids])
+        return tops[np.searchsorted(tops, self.starts[:-1])]
+
+    def only(self, wanted: Flags) -> Segments:
+        starts = np.concatenate([[0], np.cumsum(self.areas[wanted])])
+        return Segments(self.size, self.index[wanted[self.ids]], starts)
+
+    def grown(self, plane: Floats, beam: Floats, fwhms: float) -> tuple[Segments, Flags]:
+        """Each segment with a margin of ``fwhms`` beams, and which pixels it had before.
+
+        A margin pixel goes to the nearest segment, or in a tie to none, and is not blank in ``plane``.
+        """
+        dy, dx, closeness = _stencil(beam, fwhms)
+        claims = np.sort(_claims(self.index, self.ids, plane, dx, dy, closeness))
+        claims = claims[np.diff(claims, prepend=-1) != 0]
+        index, ids = claims >> 32, claims & (2**32 - 1)
+        sole = (np.diff(index, prepend=-1) != 0) & (np.diff(index, append=-1) != 0)
+        margin, old = ids[sole] << 33 | index[sole] << 1, self.ids << 33 | self.index << 1 | 1
+        keys = np.sort(np.concatenate([margin, old]))
+        starts = np.searchsorted(keys >> 33, np.arange(len(self) + 1))
+        return Segments(self.size, keys >> 1 & (2**32 - 1), starts), (keys & 1).astype(bool)
+
+
+def _stencil(beam: Floats, fwhms: float) -> tuple[Ints, Ints, Ints]:
+    """Offsets within the margin, and how close each is, from 1 to 254."""
+    xx, xy, yy = beam
+    limit = max(fwhms**2 * math.log(256), max(xx, yy) / (xx * yy - xy**2))  # at least a pixel
+    reach = math.ceil(math.sqrt(limit * max(beam[0], beam[2])))
+    dy, dx = np.mgrid[-reach : reach + 1, -reach : reach + 1]
+    share = np.round((yy * dx**2 - 2 * xy * dx * dy + xx * dy**2) / (xx * yy - xy**2) / limit, 5)
+    near = share <= 1
+    return dy[near], dx[near], (254 - 253 * share[near]).astype(np.int64)
+
+
+@kernel
+def _claims(index: Ints, ids: Ints, plane: Floats, dx: Ints, dy: Ints, closeness: Ints) -> Ints:
+    """``pixel << 32 | segment`` for every segment that is nearest to a margin pixel."""
+    rows, columns = plane.shape
+    best = np.zeros(rows * columns, np.uint8)
+    for pixel in index:
+        best[pixel] = 255
+    claims, count = np.empty(0, np.int64), 0
+    for listing in (False, True):  # the first sweep finds how close the nearest segment is
+        claims, count = np.empty(count, np.int64), 0
+        for n in range(len(index)):
+            at = index[n]
+            y, x = divmod(at, columns)
+            interior = 0 < x < columns - 1 and 0 < y < rows - 1
+            if (
+                interior
+                and best[at - 1] & best[at + 1] & best[at - columns] & best[at + columns] == 255
+            ):
+                continue
+            for k in range(len(dx)):
+                u, v = x + dx[k], y + dy[k]
+                near = 0 <= u < columns and 0 <= v < rows and closeness[k] >= best[v * columns + u]
+                if near and plane[v, u] == plane[v, u]:
+                    best[v * columns + u] = closeness[k]
+                    if listing:
+                        claims[count] = (v * columns + u) << 32 | ids[n]
+                    count += 1
+    return claims[:count]

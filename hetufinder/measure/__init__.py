@@ -1,0 +1,1 @@
+"""Measuring it: Gaussian fits, sources, fluxes, spectra and polarisation."""

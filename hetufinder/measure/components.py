@@ -1,0 +1,92 @@
+"""The table that holds Gaussians, and sources described as Gaussians."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from hetufinder.arrays import Flags, Floats, Ints
+from hetufinder.image.gaussians import PEAK, SHAPE, X, Y, area_of
+
+_RESOLVED_SIGMA = 3.0
+_LEAST_EXCESS = 0.02  # no beam is known better than this
+
+
+def log_area_gradient(shape: Floats) -> Floats:
+    """(n, 3) how the logarithm of a Gaussian's area changes with xx, xy and yy."""
+    xx, xy, yy = shape.T
+    return np.column_stack([yy, -2 * xy, xx]) / (2 * (xx * yy - xy**2))[:, None]
+
+
+def spread(gradient: Floats, covariance: Floats) -> Floats:
+    """The 1-sigma error of quantities with these gradients (n, k) and covariances (n, k, k)."""
+    return np.sqrt(np.maximum(np.einsum("ni,nij,nj->n", gradient, covariance, gradient), 0))
+
+
+@dataclass(frozen=True)
+class Components:
+    """One row a component. Peaks are in Jy/beam, fluxes in Jy, and lengths in pixels."""
+
+    gaussians: Floats  # (n, 6) as in image.gaussians
+    covariance: Floats  # (n, 6, 6) of those parameters
+    beam: Floats  # (n, 3) its shape there
+    flux: Floats
+    flux_error: Floats
+    flux_covariance: Floats  # with the summed flux of itself and the Gaussians that it overlaps
+    point_flux: Floats  # with the shape fixed to the beam
+    point_flux_error: Floats
+    island: Ints
+    wave: Ints  # the wavelet scale that it was found on; 0 for none
+    noise: Floats  # (n, 2) mean and rms of the plane that it was fitted in
+
+    def __len__(self) -> int:
+        return len(self.flux)
+
+    def __getitem__(self, rows: Any) -> Components:
+        return Components(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @staticmethod
+    def stacked(parts: Sequence[Components]) -> Components:
+        names = (field.name for field in fields(Components))
+        return Components(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
+
+    def rescaled(self, peak: Floats, flux: Floats) -> Components:
+        """With peaks and fluxes, and their errors, multiplied by these factors."""
+        scale = np.ones((len(self), 6))
+        scale[:, PEAK] = peak
+        return replace(
+            self,
+            gaussians=self.gaussians * scale,
+            covariance=self.covariance * scale[:, None] * scale[..., None],
+            flux=self.flux * flux,
+            flux_error=self.flux_error * flux,
+            flux_covariance=self.flux_covariance * flux**2,
+            point_flux=self.point_flux * peak,
+            point_flux_error=self.point_flux_error * peak,
+        )
+
+    @property
+    def peak(self) -> Floats:
+        return self.gaussians[:, PEAK]
+
+    @property
+    def x(self) -> Floats:
+        return self.gaussians[:, X]
+
+    @property
+    def y(self) -> Floats:
+        return self.gaussians[:, Y]
+
+    @property
+    def shape(self) -> Floats:
+        return self.gaussians[:, SHAPE]
+
+    @property
+    def resolved(self) -> Flags:
+        """Whether the area exceeds the beam's by more than three times its error."""
+        excess = np.log(area_of(self.shape) / area_of(self.beam))
+        error = spread(log_area_gradient(self.shape), self.covariance[:, SHAPE, SHAPE])
+        return excess > np.maximum(_RESOLVED_SIGMA * error, _LEAST_EXCESS)

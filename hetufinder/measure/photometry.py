@@ -1,0 +1,141 @@
+"""Fluxes as sums of pixels: of islands, of circular apertures and of physical sources."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hetufinder.arrays import Array, Flags, Floats, Ints
+from hetufinder.detect.background import Background
+from hetufinder.detect.segments import Segments
+from hetufinder.image.gaussians import area_of, deconvolved
+from hetufinder.image.radio_image import RadioImage
+from hetufinder.measure.components import Components
+from hetufinder.measure.sources import Sources, like_gaussians, moments
+from hetufinder.parallel import kernel
+from hetufinder.segment.classes import CLASSES, COMPACT, UNCLASSIFIED
+from hetufinder.segment.snapping import Claims, Parts
+
+_BOX_MARGIN_PX = 2
+_APERTURE_FWHM = 1.0  # the wings of an extended source lie this far beyond its mask
+
+
+@dataclass(frozen=True, slots=True)
+class Fluxes:
+    value: Floats
+    error: Floats
+
+
+@dataclass(frozen=True)
+class PhysicalSources:
+    """The rows of the hetu catalogue: each is one object on the sky, with all its parts."""
+
+    masks: Segments
+    apertures: Segments
+    label: Array
+    score: Floats
+    components: Components  # the fit, or else the peak and moments of the pixels
+    is_fit: Flags
+    xy: Floats  # (n, 2) the fitted centre, or else the brightest pixel
+    of_source: Ints  # for each row of the source list
+    of_island: Ints  # of each island's brightest pixel
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+
+def _summed(total: Floats, count: Array, noise: Floats, beam: Floats) -> Fluxes:
+    beams = count / area_of(beam)
+    return Fluxes(total / area_of(beam) - noise[:, 0] * beams, noise[:, 1] * np.sqrt(beams))
+
+
+def island_fluxes(image: RadioImage, islands: Segments, noise: Floats) -> Fluxes:
+    """Over each island's box and a small margin, without the pixels of other islands."""
+    boxes = islands.boxes + _BOX_MARGIN_PX * np.array([-1, -1, 1, 1])
+    total, count = _box_sums(image.pixels, islands.labels(), boxes)
+    return _summed(total, count, noise, image.geometry.beam_at(*islands.centres))
+
+
+def aperture_fluxes(image: RadioImage, xy: Floats, radius_px: float, noise: Floats) -> Fluxes:
+    total, count = _disc_sums(image.pixels, np.ascontiguousarray(xy), float(radius_px))
+    return _summed(total, count, noise, image.geometry.beam_at(*xy.T))
+
+
+def measure_claims(
+    image: RadioImage,
+    background: Background,
+    residual: Floats,
+    sources: Sources,
+    parts: Parts,
+    claims: Claims,
+) -> PhysicalSources:
+    """A compact source keeps its fit. Any other has the flux of its Gaussians plus the residual in
+    its grown mask, which counts its wings and leaves out those of its neighbours.
+    """
+    masks, count = claims.masks, len(claims.label)
+    listed = parts.source >= 0
+    # A source that is outshone at every pixel has no part; it goes with the part at its centre.
+    of_island = np.zeros(parts.island.max(initial=-1) + 1, int)
+    by_peak = np.argsort(parts.segments.reduce(np.fmax, parts.segments.values(image.pixels)))
+    of_island[parts.island[by_peak]] = claims.of_part[by_peak]
+    there = masks.id_at(*np.rint(sources.peak_xy.T).astype(int))
+    of_source = np.where(there >= 0, there, of_island[sources.components.island])
+    of_source[parts.source[listed]] = claims.of_part[listed]
+
+    apertures, _ = masks.grown(image.pixels, image.geometry.beam_px, _APERTURE_FWHM)
+    values = np.nan_to_num(masks.values(image.pixels) - masks.values(background.mean))
+    top, noise = masks.peaks(values), background.under(masks)
+    beam = image.geometry.beam_at(masks.x[top], masks.y[top])
+    left = apertures.sums(
+        np.nan_to_num(apertures.values(residual) - apertures.values(background.mean))
+    )
+    flux = np.bincount(of_source, sources.components.flux, count) + left / area_of(beam)
+    error = noise[:, 1] * np.sqrt(np.maximum(apertures.areas / area_of(beam), 1))
+    shapes = moments(
+        masks.x, masks.y, 0.0, np.maximum(values, 1e-3 * noise[masks.ids, 1]), masks.ids
+    )
+    shapes[:, 2:] = beam + deconvolved(shapes[:, 2:], beam)
+    island = np.zeros(count, int)
+    island[claims.of_part] = parts.island
+    summed = like_gaussians(
+        np.column_stack([values[top], shapes]), flux, error, beam, island, noise
+    )
+
+    source = np.zeros(count, int)
+    source[of_source] = np.arange(len(sources))
+    one_gaussian = np.append(sources.code, "M")[source] != "M"
+    compact = (claims.label == CLASSES[COMPACT]) | ((claims.label == UNCLASSIFIED) & one_gaussian)
+    is_fit = compact & (np.bincount(of_source, minlength=count) == 1)
+    rows = Components.stacked([summed, sources.components])[
+        np.where(is_fit, count + source, np.arange(count))
+    ]
+    xy = np.where(is_fit, [rows.x, rows.y], [masks.x[top], masks.y[top]]).T
+    return PhysicalSources(
+        masks, apertures, claims.label, claims.score, rows, is_fit, xy, of_source, of_island
+    )
+
+
+@kernel
+def _box_sums(plane: Floats, labels: Ints, boxes: Ints) -> tuple[Floats, Floats]:
+    total, count = np.zeros(len(boxes)), np.zeros(len(boxes))
+    for n in range(len(boxes)):
+        for y in range(max(boxes[n, 1], 0), min(boxes[n, 3], plane.shape[0])):
+            for x in range(max(boxes[n, 0], 0), min(boxes[n, 2], plane.shape[1])):
+                if (labels[y, x] < 0 or labels[y, x] == n) and plane[y, x] == plane[y, x]:
+                    total[n] += plane[y, x]
+                    count[n] += 1
+    return total, count
+
+
+@kernel
+def _disc_sums(plane: Floats, xy: Floats, radius: float) -> tuple[Floats, Floats]:
+    total, count = np.zeros(len(xy)), np.zeros(len(xy))
+    for n in range(len(xy)):
+        u, v = xy[n, 0], xy[n, 1]
+        for y in range(int(max(v - radius, 0)), int(min(v + radius + 1, plane.shape[0]))):
+            for x in range(int(max(u - radius, 0)), int(min(u + radius + 1, plane.shape[1]))):
+                if (x - u) ** 2 + (y - v) ** 2 <= radius**2 and plane[y, x] == plane[y, x]:
+                    total[n] += plane[y, x]
+                    count[n] += 1
+    return total, count
