@@ -1,0 +1,78 @@
+"""A small residual backbone with a feature pyramid, sized for large images on a CPU."""
+
+from __future__ import annotations
+
+import torch
+from detectron2.layers import Conv2d, ShapeSpec
+from detectron2.modeling import FPN, Backbone
+from torch import Tensor, nn
+
+
+def conv(inputs: int, outputs: int, *, stride: int = 1, relu: bool = True) -> nn.Module:
+    """3x3 convolution with batch norm, whose fixed statistics do not depend on the tile."""
+    norm, activation = nn.BatchNorm2d(outputs), nn.ReLU(inplace=True) if relu else None
+    layer = Conv2d(inputs, outputs, 3, stride, 1, bias=False, norm=norm, activation=activation)
+    nn.init.kaiming_normal_(layer.weight, mode="fan_out")
+    return layer
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(conv(width, width), conv(width, width, relu=False))
+        nn.init.constant_(self.branch[1].norm.weight, 0.2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.relu(features + self.branch(features))
+
+
+class Stages(Backbone):
+    """``res2`` to ``res5`` at strides 4 to 32, from a stem at stride 2."""
+
+    def __init__(self, widths: tuple[int, ...], blocks: tuple[int, ...]) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(
+            nn.Sequential(conv(before, width, stride=2), *(Residual(width) for _ in range(count)))
+            for before, width, count in zip(widths, widths[1:], blocks, strict=False)
+        )
+        self._out_features = [f"res{level + 2}" for level in range(len(blocks))]
+        self._out_feature_channels = dict(zip(self._out_features, widths[1:], strict=True))
+        self._out_feature_strides = {name: 4 << n for n, name in enumerate(self._out_features)}
+
+    def forward(self, features: Tensor) -> dict[str, Tensor]:
+        outputs = {}
+        for name, stage in zip(self._out_features, self.stages, strict=True):
+            outputs[name] = features = stage(features)
+        return outputs
+
+
+class NoiseUnitBackbone(Backbone):
+    """From an image in units of its noise (N, 1, H, W) to ``p2`` ... ``p5``.
+
+    It also gives ``stem`` and ``image``, the finer levels that the refinement reads: unlike in
+    the paper, the input is not enlarged, so ``p2`` is coarser than the beam.
+    """
+
+    size_divisibility = 32
+
+    def __init__(self, widths: tuple[int, ...], blocks: tuple[int, ...], pyramid: int) -> None:
+        super().__init__()
+        self.stem = conv(2, widths[0], stride=2)
+        stages = Stages(widths, blocks)
+        self.fpn = FPN(stages, list(stages.output_shape()), pyramid)
+        self.stem_width = widths[0]
+
+    def output_shape(self) -> dict[str, ShapeSpec]:
+        fine = {"stem": ShapeSpec(self.stem_width, stride=2), "image": ShapeSpec(2, stride=1)}
+        return self.fpn.output_shape() | fine
+
+    def forward(self, snr: Tensor) -> dict[str, Tensor]:
+        # One channel is linear around the thresholds; the other keeps shape at any brightness.
+        image = torch.cat([snr.clamp(-4, 10) / 3, torch.log(snr.clamp(min=0) / 3 + 1)], dim=1)
+        quick = self.training and snr.is_cpu and torch.cpu._is_avx512_bf16_supported()
+        with torch.autocast("cpu", torch.bfloat16, enabled=quick):
+            stem = self.stem(
+                image.contiguous(memory_format=torch.channels_last) if quick else image
+            )
+            features = self.fpn(stem) | {"stem": stem, "image": image}
+        return {name: plane.float() for name, plane in features.items()}

@@ -1,0 +1,84 @@
+"""The per-box heads: detectron2's box and coarse mask heads, with the refinement after them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from detectron2.modeling import StandardROIHeads
+from detectron2.modeling.roi_heads import select_foreground_proposals
+from detectron2.structures import Boxes, Instances
+from torch import Tensor
+from torch.nn import functional
+from torchvision.ops import roi_align
+
+from hetufinder.network.transfiner import SIDES, BoxFeatures, Transfiner
+from hetufinder.segment.classes import COMPACT
+
+Features = dict[str, Tensor]
+
+
+def _true_masks(proposals: list[Instances], side: int) -> Tensor:
+    """(R, 1, side, side) the true masks, interpolated within the proposed boxes."""
+    crops = []
+    for image in proposals:
+        boxes = image.proposal_boxes.tensor
+        rois = torch.cat([torch.arange(len(boxes), device=boxes.device)[:, None], boxes], dim=1)
+        masks = image.gt_masks.tensor[:, None].float()
+        crops.append(roi_align(masks, rois, side, sampling_ratio=1, aligned=True))
+    return torch.cat(crops)
+
+
+class HetuROIHeads(StandardROIHeads):
+    """Masks are trained on ``masks_per_image`` boxes and refined on ``refined_per_image``."""
+
+    def __init__(
+        self,
+        *,
+        transfiner: Transfiner,
+        refine_in_features: tuple[str, ...],
+        masks_per_image: int,
+        refined_per_image: int,
+        **standard: Any,
+    ) -> None:
+        super().__init__(**standard)
+        self.transfiner, self.refine_in_features = transfiner, refine_in_features
+        self.masks_per_image, self.refined_per_image = masks_per_image, refined_per_image
+
+    def coarse_masks(self, features: Features, boxes: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Pooled features (R, C, 14, 14) and mask logits (R, 1, 28, 28)."""
+        planes = [features[name] for name in self.mask_in_features]
+        pooled = self.mask_pooler(planes, [Boxes(image) for image in boxes])
+        return pooled, self.mask_head.layers(pooled)
+
+    def box_features(self, features: Features, boxes: list[Tensor]) -> BoxFeatures:
+        image = features[self.refine_in_features[-1]]
+        size = torch._shape_as_tensor(image)[2:].flip(0).to(image)
+        return BoxFeatures([features[name] for name in self.refine_in_features], boxes, size)
+
+    def _for_masks(self, image: Instances) -> Instances:
+        """A random few of the proposals. Extended sources come first: they have most to teach."""
+        rank = torch.rand_like(image.objectness_logits) + 0.8 * (image.gt_classes != COMPACT)
+        return image[rank.argsort(descending=True)[: self.masks_per_image]]
+
+    def _forward_mask(self, features: Features, instances: list[Instances]) -> dict[str, Tensor]:
+        """The training losses. ``network.inference`` runs the same layers to predict."""
+        foreground, _ = select_foreground_proposals(instances, self.num_classes)
+        kept = [n for n, image in enumerate(foreground) if len(image)]
+        if not kept:
+            return {}
+        if len(kept) < len(foreground):
+            features = {name: planes[kept] for name, planes in features.items()}
+        chosen = [self._for_masks(foreground[n]) for n in kept]
+        boxes = [image.proposal_boxes.tensor for image in chosen]
+        pooled, logits = self.coarse_masks(features, boxes)
+        loss = functional.binary_cross_entropy_with_logits(logits, _true_masks(chosen, SIDES[0]))
+
+        few = self.refined_per_image
+        first = torch.cat([torch.arange(len(image)) < few for image in chosen])
+        return {"loss_mask": 2 * loss} | self.transfiner.losses(
+            self.box_features(features, [image[:few] for image in boxes]),
+            pooled[first],
+            logits[first].detach().sigmoid(),
+            _true_masks([image[:few] for image in chosen], SIDES[-1]),
+        )

@@ -1,0 +1,105 @@
+"""The trained network as one graph of plain tensor operations, for torch and for ONNX alike.
+
+detectron2's own inference keeps a fixed number of the best boxes, which a crowded tile would
+exhaust and which would make the result depend on the tile. Here every box above a score is kept.
+"""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+
+import torch
+from detectron2.modeling import GeneralizedRCNN
+from detectron2.structures import Boxes
+from torch import Tensor, nn
+from torchvision.ops import nms
+
+from hetufinder.files import replacing
+from hetufinder.segment.classes import COMPACT, OUTPUTS
+
+_PROPOSAL_SCORE = 0.3
+_PROPOSAL_OVERLAP = 0.6
+_SOURCE_SCORE = 0.2  # of being any source at all
+_SOURCE_OVERLAP = 0.5
+
+
+def _with_spare(rows: Tensor) -> Tensor:
+    """One more row at the front, so that no layer is ever run on an empty batch."""
+    spare = torch.arange(rows.shape[1], dtype=rows.dtype, device=rows.device)[None]
+    return torch.cat([spare, rows])
+
+
+class Inference(nn.Module):
+    """From ``snr`` (H, W), whose sides are multiples of 32, to the tensors named in ``OUTPUTS``."""
+
+    def __init__(self, model: GeneralizedRCNN) -> None:
+        super().__init__()
+        self.model = model
+
+    def _proposals(self, features: dict[str, Tensor]) -> Tensor:
+        rpn = self.model.proposal_generator
+        planes = [features[name] for name in rpn.in_features]
+        anchors = rpn.anchor_generator
+        boxes, scores = [], []
+        for logits, deltas, cell, stride in zip(
+            *rpn.rpn_head(planes), anchors.cell_anchors, anchors.strides, strict=True
+        ):
+            # Anchors are made only where a proposal passes, not for the whole tile.
+            passing = torch.nonzero(logits[0] > torch.logit(torch.tensor(_PROPOSAL_SCORE)))
+            kind, y, x = passing.unbind(1)
+            centres = (torch.stack([x, y, x, y], dim=1) + anchors.offset) * stride
+            place = y * logits.shape[3] + x
+            cells = logits.shape[2] * logits.shape[3]
+            shifts = deltas.flatten()[
+                (4 * kind[:, None] + torch.arange(4).to(kind)) * cells + place[:, None]
+            ]
+            moved = rpn.box2box_transform.apply_deltas(
+                _with_spare(shifts), _with_spare(cell[kind] + centres)
+            )
+            boxes.append(moved[1:])
+            scores.append(logits.flatten()[kind * cells + place])
+        found = torch.cat(boxes)
+        return found[nms(found, torch.cat(scores), _PROPOSAL_OVERLAP)]
+
+    def _judged(self, features: dict[str, Tensor], proposals: Tensor) -> tuple[Tensor, Tensor]:
+        """Better boxes, and the probability of each class in them."""
+        heads, proposals = self.model.roi_heads, _with_spare(proposals)
+        pooled = heads.box_pooler(
+            [features[name] for name in heads.box_in_features], [Boxes(proposals)]
+        )
+        logits, deltas = heads.box_predictor(heads.box_head(pooled))
+        boxes = heads.box_predictor.box2box_transform.apply_deltas(deltas, proposals)
+        return boxes[1:], logits.softmax(dim=1)[1:, :-1]
+
+    def forward(self, snr: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        heads = self.model.roi_heads
+        features = self.model.backbone(snr[None, None])
+        boxes, classes = self._judged(features, self._proposals(features))
+        likely = torch.nonzero(classes.sum(dim=1) > _SOURCE_SCORE)[:, 0]
+        kept = likely[nms(boxes[likely], classes[likely].sum(dim=1), _SOURCE_OVERLAP)]
+        boxes, classes = boxes[kept], classes[kept]
+
+        padded = _with_spare(boxes)
+        pooled, logits = heads.coarse_masks(features, [padded])
+        coarse = logits.sigmoid()
+        extended = torch.nonzero(_with_spare(classes).argmax(dim=1) != COMPACT)[:, 0]
+        fine = heads.transfiner(
+            heads.box_features(features, [padded[extended]]), pooled[extended], coarse[extended]
+        )
+        return boxes, classes, coarse[1:, 0], fine[1:]
+
+
+def export_onnx(model: GeneralizedRCNN, path: Path) -> None:
+    axes = {"snr": {0: "rows", 1: "columns"}} | {name: {0: f"{name}_count"} for name in OUTPUTS}
+    with replacing(path) as draft, warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            Inference(model).eval(),
+            (torch.zeros(64, 96),),
+            str(draft),
+            input_names=["snr"],
+            output_names=list(OUTPUTS),
+            dynamic_axes=axes,
+            opset_version=17,
+            dynamo=False,
+        )

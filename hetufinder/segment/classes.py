@@ -1,0 +1,13 @@
+"""What the network tells apart, and the scale at which it looks."""
+
+CLASSES = ("cs", "fr1", "fr2", "ht", "cj")
+COMPACT = CLASSES.index("cs")
+UNCLASSIFIED = "unclassified"  # the label of emission that no instance claims
+
+BEAM_PX = 3.0  # geometric mean FWHM of the beam in the network's input
+MAX_BEAM_RATIO = 1.25  # a longer beam is squeezed to this axis ratio
+
+# What a model returns for n instances, m of them extended: boxes (n, 4) as x0, y0, x1, y1 with
+# pixel edges at whole numbers; class probabilities (n, 5); coarse masks (n, 28, 28); and refined
+# masks (m, 112, 112) of the instances whose best class is not compact, in their order.
+OUTPUTS = ("boxes", "classes", "coarse", "refined")

@@ -1,0 +1,1 @@
+"""Simulated and real training skies, and the training loop."""

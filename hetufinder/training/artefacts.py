@@ -1,0 +1,66 @@
+"""What a telescope adds to the sky: correlated noise, sidelobes and diffuse foregrounds."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.random import Generator
+from scipy import fft
+
+from hetufinder.arrays import Floats
+from hetufinder.training.morphology import log_uniform
+
+
+def _frequencies(size: int) -> tuple[Floats, Floats]:
+    return 2 * np.pi * fft.rfftfreq(size)[None, :], 2 * np.pi * fft.fftfreq(size)[:, None]
+
+
+def _beam_spectrum(size: int, beam: Floats) -> Floats:
+    u, v = _frequencies(size)
+    return np.exp(-0.5 * (beam[0] * u**2 + 2 * beam[1] * u * v + beam[2] * v**2))
+
+
+def _random_field(rng: Generator, power: Floats) -> Floats:
+    white = rng.standard_normal((len(power), len(power)), np.float32)
+    field = fft.irfft2(fft.rfft2(white) * np.sqrt(power, dtype=np.float32), white.shape)
+    return field / field.std()
+
+
+def correlated_noise(rng: Generator, size: int, beam: Floats, *, breadth: float = 1.0) -> Floats:
+    """Noise of unit rms whose autocorrelation is the beam, widened ``breadth`` times in area."""
+    return _random_field(rng, _beam_spectrum(size, breadth * beam))
+
+
+def _dirty_spectrum(rng: Generator, size: int, beam: Floats) -> Floats:
+    """The uneven part of an array's coverage: spokes from its arms, rings from its baselines."""
+    u, v = _frequencies(size)
+    radius, angle = np.hypot(u, v), np.arctan2(v, u)
+    turn = angle * rng.choice([1, 2, 3, 3, 4]) + rng.uniform(0, np.pi)
+    spokes = np.exp(-((np.sin(turn) * radius / rng.uniform(0.03, 0.2)) ** 2))
+    ripple = np.cos(radius * rng.uniform(5, 30) + rng.uniform(0, 7))
+    rings = sum(np.cos(radius * rng.uniform(6, 40) + rng.uniform(0, 7)) for _ in range(3))
+    share = rng.random()
+    pattern = share * 8 * spokes * (0.4 + ripple) + (1 - share) * rings
+    return pattern * _beam_spectrum(size, beam)
+
+
+def survey_noise(rng: Generator, size: int, beam: Floats) -> Floats:
+    """Noise of unit rms as surveys vary: finer or coarser than the beam, sometimes striped."""
+    power = _beam_spectrum(size, log_uniform(rng, 0.5, 2) * beam)
+    if rng.random() < 0.3:
+        power = power + rng.uniform(0, 1) * np.abs(_dirty_spectrum(rng, size, beam))
+    return _random_field(rng, power)
+
+
+def sidelobes(rng: Generator, sky: Floats, beam: Floats) -> Floats:
+    """What poor calibration or shallow cleaning leaves around the brightest sources."""
+    spectrum = _dirty_spectrum(rng, len(sky), beam) * np.exp(1j * rng.normal(0, 0.6))
+    pattern = fft.irfft2(fft.rfft2(sky) * spectrum, sky.shape)
+    strongest = min(log_uniform(rng, 2.5, 12), 0.05 * sky.max())
+    return pattern * strongest / np.abs(pattern).max()
+
+
+def foreground(rng: Generator, size: int, beam: Floats) -> Floats:
+    """Patchy diffuse emission, which belongs to none of the classes."""
+    clouds = correlated_noise(rng, size, beam, breadth=log_uniform(rng, 40, 400))
+    texture = correlated_noise(rng, size, beam, breadth=6)
+    return log_uniform(rng, 0.3, 3) * (np.maximum(clouds, 0) * (1 + 0.15 * texture) - 0.3)

@@ -1,0 +1,41 @@
+"""Simulated skies in the form that detectron2 trains on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.structures import BitMasks, Boxes, Instances
+from torch.utils.data import Dataset
+
+from hetufinder.segment.classes import CLASSES
+from hetufinder.training.cutouts import Cutout
+from hetufinder.training.sky import Sky, training_sky
+
+BOX_MARGIN_PX = 2  # without it the box of a faint point is smaller than a cell of the pyramid
+
+
+def as_example(sky: Sky) -> dict[str, Any]:
+    masks = np.zeros((len(sky.sources), *sky.snr.shape), bool)
+    for mask, source in zip(masks, sky.sources, strict=True):
+        mask[source.window] = source.stamp.mask
+    truth = Instances(sky.snr.shape, gt_masks=BitMasks(torch.from_numpy(masks)))
+    margin = BOX_MARGIN_PX * torch.tensor([-1, -1, 1, 1])
+    truth.gt_boxes = Boxes(truth.gt_masks.get_bounding_boxes().tensor + margin)
+    truth.gt_boxes.clip(sky.snr.shape)
+    labels = [CLASSES.index(source.stamp.label) for source in sky.sources]
+    truth.gt_classes = torch.tensor(labels, dtype=torch.int64)
+    return {"image": torch.from_numpy(sky.snr)[None], "instances": truth}
+
+
+class Batches(Dataset):
+    """Batch ``step`` depends on the seed and the step alone, so a resumed run sees new skies."""
+
+    def __init__(self, cutouts: Sequence[Cutout], *, seed: int, images: int, size: int) -> None:
+        self.cutouts, self.seed, self.images, self.size = cutouts, seed, images, size
+
+    def __getitem__(self, step: int) -> list[dict[str, Any]]:
+        rng = np.random.default_rng([self.seed, step])
+        return [as_example(training_sky(rng, self.size, self.cutouts)) for _ in range(self.images)]

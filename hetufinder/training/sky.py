@@ -1,0 +1,197 @@
+"""Simulated skies in units of their noise, with the class and mask of every source."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from hetufinder.arrays import Flags, Floats
+from hetufinder.image import gaussians as gauss
+from hetufinder.segment.classes import BEAM_PX, MAX_BEAM_RATIO
+from hetufinder.training import artefacts
+from hetufinder.training.cutouts import Cutout
+from hetufinder.training.morphology import EXTENDED, Morphology, log_uniform
+
+MASK_SIGMA = 2.5  # a true mask is where the source alone is brighter than this
+_EXTENDED_SHARES = {"fr1": 0.22, "fr2": 0.42, "ht": 0.2, "cj": 0.16}
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    """One source in a small image. ``own_variance`` is the noise that a real cutout brings."""
+
+    label: str
+    pixels: Floats
+    mask: Flags
+    own_variance: Floats | float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    stamp: Stamp
+    x0: int
+    y0: int
+
+    @property
+    def window(self) -> tuple[slice, slice]:
+        rows, columns = self.stamp.pixels.shape
+        return slice(self.y0, self.y0 + rows), slice(self.x0, self.x0 + columns)
+
+
+@dataclass(frozen=True, slots=True)
+class Sky:
+    snr: Floats
+    sources: tuple[Placed, ...]
+
+
+def _stamp(label: str, gaussians: Floats) -> Stamp:
+    """Draw ``gaussians`` out to where they fall under a tenth of the noise."""
+    sigmas = np.sqrt(2 * np.log(np.maximum(gaussians[:, [gauss.PEAK]] / 0.03, 2)))
+    reach = sigmas * np.sqrt(gaussians[:, [gauss.XX, gauss.YY]])
+    centres = gaussians[:, [gauss.X, gauss.Y]]
+    low, high = np.floor((centres - reach).min(axis=0)), np.ceil((centres + reach).max(axis=0))
+    pixels = np.zeros((high - low + 1).astype(int)[::-1], np.float32)
+    gauss.add_gaussians(pixels, gaussians, int(low[0]), int(low[1]))
+    return Stamp(label, pixels, pixels > MASK_SIGMA)
+
+
+def _beam_width(beam: Floats) -> float:
+    major, minor, _ = gauss.ellipse_of(beam)
+    return float(np.sqrt(major * minor))
+
+
+def compact_stamp(rng: Generator, beam: Floats, snr: float | None = None) -> Stamp:
+    """A point, or one smooth component up to a few beams wide."""
+    snr = snr or min(4 * (1 + rng.pareto(0.65)), 3e4)
+    major = _beam_width(beam) * log_uniform(rng, 0.25, 2.4) * (rng.random() < 0.35)
+    shape = beam + gauss.shape_of(major, major * rng.uniform(0.3, 1), rng.uniform(0, 180))
+    return _stamp("cs", np.array([[snr, *rng.random(2), *shape]]))
+
+
+def extended_stamp(rng: Generator, beam: Floats, label: str) -> Stamp:
+    """A random galaxy, bright enough for its class to show."""
+    source: Morphology = EXTENDED[label](rng)
+    width = _beam_width(beam)
+    turn, shift = width * np.exp(2j * np.pi * rng.random()), complex(*rng.random(2))
+    position, landmarks = source.position * turn + shift, source.landmarks * turn + shift
+    shape = beam + gauss.shape_of(width * source.width, width * source.width, 0)
+    peak = source.flux * gauss.area_of(beam) / gauss.area_of(shape)
+    gaussians = np.column_stack([peak, position.real, position.imag, shape])
+    faintest = min(gauss.value_at(gaussians, mark.real, mark.imag) for mark in landmarks)
+    floor = 4.5 if label == "fr2" else 3.5
+    gaussians[:, gauss.PEAK] *= min(floor * (1 + rng.pareto(0.85)), 3000) / faintest
+    return _stamp(label, gaussians)
+
+
+def _place(
+    rng: Generator,
+    stamp: Stamp,
+    taken: Flags,
+    *,
+    elbow_room: bool = False,
+    near: Placed | None = None,
+    gap_px: float = 0,
+) -> Placed | None:
+    """Find a free place for a stamp's mask, or for all of it, or a place ``near`` another."""
+    rows, columns = stamp.pixels.shape
+    if max(rows, columns) >= len(taken) or not stamp.mask.any():
+        return None
+    needed = stamp.mask | elbow_room
+    for _ in range(12):
+        y0, x0 = rng.integers(0, [len(taken) - rows, len(taken) - columns])
+        if near is not None:
+            offset = gap_px * np.exp(2j * np.pi * rng.random())
+            y0 = round(near.y0 + (near.stamp.pixels.shape[0] - rows) / 2 + offset.imag)
+            x0 = round(near.x0 + (near.stamp.pixels.shape[1] - columns) / 2 + offset.real)
+        placed = Placed(stamp, int(x0), int(y0))
+        inside = 0 <= y0 <= len(taken) - rows and 0 <= x0 <= len(taken) - columns
+        if inside and (near is not None or not (taken[placed.window] & needed).any()):
+            taken[placed.window] |= stamp.mask
+            return placed
+    return None
+
+
+def populate(
+    rng: Generator,
+    size: int,
+    beam: Floats,
+    *,
+    compact: int,
+    extended: int,
+    real: Sequence[Stamp] = (),
+) -> tuple[Placed, ...]:
+    """Scatter sources over a square sky. About one compact source in 25 gets a close neighbour."""
+    taken = np.zeros((size, size), bool)
+    labels = rng.choice(list(_EXTENDED_SHARES), extended, p=list(_EXTENDED_SHARES.values()))
+    galaxies = [*real, *(extended_stamp(rng, beam, str(label)) for label in labels)]
+    sources = [_place(rng, stamp, taken, elbow_room=rng.random() < 0.85) for stamp in galaxies]
+    for _ in range(compact):
+        sources.append(first := _place(rng, compact_stamp(rng, beam), taken))
+        if first is not None and rng.random() < 0.04:
+            snr = max(4.5, float(first.stamp.pixels.max()) * log_uniform(rng, 0.2, 1))
+            gap_px = rng.uniform(1.4, 4) * _beam_width(beam)
+            second = compact_stamp(rng, beam, snr)
+            sources.append(_place(rng, second, taken, near=first, gap_px=gap_px))
+    return tuple(source for source in sources if source is not None)
+
+
+def observe(sources: Sequence[Placed], noise: Floats) -> Floats:
+    """The sources plus ``noise``, less the share of it that real cutouts already hold."""
+    sky, variance = np.zeros_like(noise), np.ones_like(noise)
+    for source in sources:
+        sky[source.window] += source.stamp.pixels
+        variance[source.window] -= source.stamp.own_variance
+    return sky + noise * np.sqrt(np.maximum(variance, 0))
+
+
+def _real_stamps(rng: Generator, cutouts: Sequence[Cutout], beam: Floats) -> list[Stamp]:
+    weights = np.array([cutout.weight for cutout in cutouts])
+    stamps = []
+    for index in rng.choice(len(cutouts), rng.integers(1, 4), p=weights / weights.sum()):
+        cutout = cutouts[index]
+        scale = _beam_width(beam) / BEAM_PX * rng.uniform(0.95, 1.2)
+        pixels, window, mask = cutout.turned(rng, scale)
+        gain = 1.0 if rng.random() < 0.5 else log_uniform(rng, cutout.least_gain, 1)
+        own_variance = (gain * window) ** 2 * cutout.has_noise
+        mask &= gain * pixels > MASK_SIGMA
+        stamps.append(Stamp(cutout.label, gain * window * pixels, mask, own_variance))
+    return stamps
+
+
+def training_sky(rng: Generator, size: int, cutouts: Sequence[Cutout] = ()) -> Sky:
+    """A sky as the network meets it, from empty to crowded, with real galaxies among the rest."""
+    width, ratio = BEAM_PX * rng.uniform(0.9, 1.15), np.sqrt(rng.uniform(1, MAX_BEAM_RATIO + 0.05))
+    beam = gauss.shape_of(width * ratio, width / ratio, rng.uniform(0, 180))
+    scale = (size / 192) ** 2 * (rng.random() > 0.02)
+    real = _real_stamps(rng, cutouts, beam) if cutouts and scale and rng.random() < 0.65 else []
+    sources = populate(
+        rng,
+        size,
+        beam,
+        compact=rng.poisson(scale * log_uniform(rng, 2, 30)),
+        extended=rng.poisson(scale * (1.2 if real else 3)),
+        real=real,
+    )
+    snr = observe(sources, artefacts.survey_noise(rng, size, beam))
+    if snr.max() > 80 and rng.random() < 0.17:
+        snr += artefacts.sidelobes(rng, np.where(snr > 10, snr, 0), beam)
+    if rng.random() < 0.08:
+        snr += artefacts.foreground(rng, size, beam)
+    snr *= rng.uniform(0.85, 1.15)  # the rms map is never exact
+    if rng.random() < 0.08:  # some images are published with their noise clipped away
+        snr[snr < rng.uniform(2.5, 3.2)] = 0
+    if rng.random() < 0.15:
+        snr[_blank_margin(rng, size, sources)] = 0
+    return Sky(snr.astype(np.float32), sources)
+
+
+def _blank_margin(rng: Generator, size: int, sources: Sequence[Placed]) -> Flags:
+    """The sky beyond a survey's edge, which passes by every source."""
+    angle = rng.uniform(0, 2 * np.pi)
+    y, x = np.ogrid[:size, :size]
+    depth = x * np.cos(angle) + y * np.sin(angle)
+    reached = [depth[source.window][source.stamp.mask].max() for source in sources]
+    return depth > max(reached, default=np.median(depth)) + rng.uniform(0, 6)
