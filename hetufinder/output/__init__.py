@@ -1,0 +1,1 @@
+"""Catalogues, regions, sky models, images and figures."""

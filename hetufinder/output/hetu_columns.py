@@ -1,0 +1,58 @@
+"""The hetu catalogue: the 24 columns of the HeTu-v2 paper's Table 4, then ``Hetu_id``."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hetufinder.arrays import Flags
+from hetufinder.findings import Findings
+from hetufinder.image.gaussians import PEAK
+from hetufinder.output.on_sky import OnSky
+from hetufinder.output.table import Table, sexagesimal
+
+
+def source_name(ra_deg: float, dec_deg: float) -> str:
+    """JHHMMSS+DDMMSS in J2000, cut off rather than rounded, as the IAU asks."""
+    if np.isnan(ra_deg):
+        return "unplaced"
+    _, hours, minutes, seconds = sexagesimal(ra_deg / 15, 6, wrap=24)
+    sign, degrees, arcmin, arcsec = sexagesimal(dec_deg, 6)
+    return f"J{hours:02}{minutes:02}{int(seconds):02}{sign}{degrees:02}{arcmin:02}{int(arcsec):02}"
+
+
+def run_lengths(mask: Flags) -> str:
+    """COCO's uncompressed code: lengths of runs down the columns, starting with one outside."""
+    flat = mask.ravel(order="F")
+    edges = np.flatnonzero(np.diff(flat, prepend=False, append=~flat[-1]))
+    return " ".join(map(str, np.diff(edges, prepend=0).tolist()))
+
+
+def hetu_table(findings: Findings) -> Table:
+    physical, geometry = findings.measurement.physical, findings.image.geometry
+    rows, masks, table = physical.components, physical.masks, Table()
+    sky = OnSky(rows, geometry)
+    names = map(source_name, *geometry.in_j2000().to_sky(*physical.xy.T))
+    table.add("source_name", np.array(list(names), str))
+    table.add("image_filename", np.full(len(rows), findings.image.name))
+    table.add("label", physical.label)
+    table.add("score", physical.score)
+    table.add("box", np.array(["-".join(map(str, box)) for box in masks.boxes.tolist()], str))
+    table.add("mask", np.array([run_lengths(masks.mask(n)) for n in range(len(masks))], object))
+    table.add("local_rms", rows.noise[:, 1], "Jy/beam")
+    table.add("peak_flux", rows.peak, "Jy/beam")
+    table.add("err_peak_flux", np.sqrt(rows.covariance[:, PEAK, PEAK]), "Jy/beam")
+    table.add("int_flux", rows.flux, "Jy")
+    table.add("err_int_flux", rows.flux_error, "Jy")
+    for prefix, (x, y) in (("", physical.xy.T), ("centre_", masks.centres)):
+        for name, values in zip(("ra", "dec"), geometry.to_sky(x, y), strict=True):
+            table.add(prefix + name, values, "deg")
+    axes = ("major", 3600, "arcsec"), ("minor", 3600, "arcsec"), ("pa", 1, "deg")
+    for (name, scale, unit), values, error in zip(
+        axes, sky.ellipses, sky.ellipse_errors, strict=True
+    ):
+        table.add(name, scale * values, unit)
+        table.add(f"err_{name}", scale * error, unit)
+    for (name, scale, unit), values in zip(axes, sky.deconvolved, strict=True):
+        table.add(f"deconv_{name}", scale * values, unit)
+    table.add("Hetu_id", np.arange(1, len(rows) + 1))
+    return table

@@ -1,0 +1,79 @@
+"""What a run tells its user: progress on a terminal, and a few lines at the end."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from numba.core import event
+
+from hetufinder.findings import Findings
+from hetufinder.segment.classes import CLASSES, UNCLASSIFIED
+
+
+class _CompileNotice(event.Listener):
+    def __init__(self, say: Callable[[str], object]) -> None:
+        self.say, self.said = say, False
+
+    def on_start(self, event: event.Event) -> None:
+        if not self.said:
+            self.said = True
+            self.say(
+                "Compiling for this machine. That happens once, and takes about half a minute."
+            )
+
+    def on_end(self, event: event.Event) -> None:
+        """Nothing to add."""
+
+
+@contextmanager
+def progress(stages: Sequence[str], *, quiet: bool) -> Iterator[Callable[[str], None]]:
+    """A function to call with the name of each stage as it begins."""
+    if quiet:
+        yield lambda stage: None
+        return
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        """Without tqdm's monitor thread and its lock between processes, which outlive the bar."""
+
+        monitor_interval, _lock = 0, threading.RLock()
+
+    layout = "{desc:<11}{bar:30} {n}/{total} [{elapsed}]"
+    with Bar(total=len(stages), bar_format=layout, leave=False, disable=None) as bar:
+
+        def announce(stage: str) -> None:
+            bar.n = stages.index(stage)
+            bar.set_description_str(stage)
+
+        with event.install_listener(
+            "numba:compile", _CompileNotice(lambda text: bar.write(text, sys.stderr))
+        ):
+            yield announce
+
+
+def summary_lines(findings: Findings) -> list[str]:
+    image = findings.image
+    (rows, columns), beam = image.pixels.shape, image.geometry.beam
+    scale, unit = (1, "px") if image.is_picture else (3600, "arcsec")
+    about = f"{image.name}: {columns} x {rows} pixels, beam {scale * beam.major_deg:.4g} x {scale * beam.minor_deg:.4g} {unit}"
+    lines = [about + (f", {image.frequency_hz / 1e6:.6g} MHz" if image.frequency_hz else "")]
+    if (detection := findings.detected) is not None:
+        noise = "" if image.is_picture else f"median rms {findings.typical_rms:.3g} Jy/beam, "
+        lines.append(
+            f"{noise}{len(detection.islands)} islands above {detection.thresh_pix:.3g} sigma"
+        )
+    if (found := findings.measured) is not None:
+        flux = "" if image.is_picture else f", {found.gaussians.flux.sum():.4g} Jy in all"
+        lines.append(f"{len(found.gaussians)} Gaussians in {len(found.sources)} sources{flux}")
+        counts = Counter(found.physical.label.tolist())
+        classes = ", ".join(
+            f"{counts[name]} {name}" for name in (*CLASSES, UNCLASSIFIED) if counts[name]
+        )
+        lines.append(
+            f"{len(found.physical)} physical sources" + (f": {classes}" if classes else "")
+        )
+    return lines

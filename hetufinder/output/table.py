@@ -1,0 +1,62 @@
+"""A catalogue between its columns' definitions and its file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hetufinder.arrays import Array, Floats
+
+
+@dataclass
+class Table:
+    columns: dict[str, Array] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name]
+
+    def add(self, name: str, values: Array, unit: str = "", error: Floats | None = None) -> None:
+        """A column and, with ``error``, its twin ``E_name``."""
+        self.columns[name], self.units[name] = values, unit
+        if error is not None:
+            self.add(f"E_{name}", error, unit)
+
+    def rows(self, *names: str) -> Iterator[tuple[Any, ...]]:
+        return zip(*(self.columns[name].tolist() for name in names), strict=True)
+
+    def stacked(self, below: Table) -> Table:
+        """The rows of ``below`` after these. Columns that it lacks are NaN there."""
+        missing = np.full(len(below), np.nan)
+        columns = {
+            n: np.append(values, below.columns.get(n, missing))
+            for n, values in self.columns.items()
+        }
+        return Table(columns, self.units)
+
+
+def as_token(name: str) -> str:
+    """A user's text as one word that no reader of sky models or regions takes for syntax."""
+    return re.sub(r"[^A-Za-z0-9_.+-]", "_", name)
+
+
+def as_line(text: str) -> str:
+    """A user's text as printable ASCII on one line, with Python's escapes for all else."""
+    return text.encode("unicode_escape").decode().replace("\\\\", "\\")
+
+
+def sexagesimal(
+    value: float, decimals: int, *, wrap: int | None = None
+) -> tuple[str, int, int, float]:
+    """Sign, units, minutes and seconds, rounded as a whole so that no part reads 60."""
+    ticks = round(abs(value) * 3600 * 10**decimals)
+    minutes, rest = divmod(ticks, 60 * 10**decimals)
+    units, minutes = divmod(minutes, 60)
+    return "-" if value < 0 else "+", units % wrap if wrap else units, minutes, rest / 10**decimals

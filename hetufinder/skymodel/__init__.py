@@ -1,0 +1,1 @@
+"""The sky in Jy/pixel."""

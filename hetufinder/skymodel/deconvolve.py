@@ -1,0 +1,47 @@
+"""Non-negative deconvolution of one patch of extended emission."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import fft
+
+from hetufinder.arrays import Flags, Floats
+from hetufinder.image.gaussians import unit_kernel
+
+_STEPS = (12, 300)
+_MAX_PIXEL_STEPS = 1e8
+
+
+def deconvolve(values: Floats, mask: Flags, beam: Floats, rms: float) -> Floats:
+    """Jy/pixel within ``mask`` that the beam turns into ``values`` (Jy/beam) there.
+
+    Accelerated projected gradient descent. Late steps recover fine detail and with it the noise,
+    so their number grows with the brightness.
+    """
+    kernel = unit_kernel(beam)
+    reach = len(kernel) // 2
+    size = [
+        fft.next_fast_len(length + reach, real=True)
+        for length in np.maximum(mask.shape, len(kernel))
+    ]
+    centred = np.zeros(size, np.float32)
+    centred[: len(kernel), : len(kernel)] = kernel / kernel.sum()
+    spectrum = fft.rfft2(np.roll(centred, (-reach, -reach), (0, 1))).real
+
+    def blurred(plane: Floats) -> Floats:
+        return (
+            fft.irfft2(fft.rfft2(plane, size) * spectrum, size)[: len(mask), : mask.shape[1]] * mask
+        )
+
+    data = (np.where(mask, values, 0) / rms).astype(np.float32)
+    steps = np.clip(STEP_SCALE * math.sqrt(max(data.max(), 0)), *_STEPS)
+    model = ahead = np.zeros_like(data)
+    for step in range(int(min(steps, max(_MAX_PIXEL_STEPS / data.size, _STEPS[0])))):
+        previous, model = model, np.maximum(ahead + blurred(data - blurred(ahead)), 0)
+        ahead = model + np.float32(step / (step + 3)) * (model - previous)
+    return model * np.float32(rms / kernel.sum())
+
+
+STEP_SCALE = 3.0
