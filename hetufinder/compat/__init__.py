@@ -1,0 +1,1 @@
+"""PyBDSF's interface, as views on the findings."""

@@ -1,0 +1,78 @@
+"""``output_all`` and the ``savefits_`` options: PyBDSF's folder of products."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from hetufinder.compat.opts import Opts, save_options
+from hetufinder.definitions import pick
+from hetufinder.findings import Findings
+from hetufinder.output.catalogue import Catalogue
+from hetufinder.output.options import ContentOptions, LayoutOptions
+from hetufinder.output.writing import WRITERS, save_catalogue, save_image, writing
+
+_IMAGES = {
+    "savefits_rmsim": ("rms", "background/{}.pybdsf.rmsd_I.fits"),
+    "savefits_meanim": ("mean", "background/{}.pybdsf.mean_I.fits"),
+    "savefits_normim": ("snr", "background/{}.pybdsf.norm_I.fits"),
+    "savefits_det_rmsim": ("detection_rms", "background/{}.pybdsf.detection_rmsd_I.fits"),
+    "savefits_det_meanim": ("detection_mean", "background/{}.pybdsf.detection_mean_I.fits"),
+    "savefits_rankim": ("island_number", "misc/{}.pybdsf_pyrank.fits"),
+    "savefits_modelim": ("gaus_model", "model/{}.pybdsf.model.fits"),
+    "savefits_residim": ("gaus_resid", "residual/{}.pybdsf.resid_gaus.fits"),
+}
+_CATALOGUES = {
+    "gaul": {
+        "ascii": ".gaul", "fits": ".gaul.FITS", "ds9": ".gaul.ds9.reg", "bbs": ".sky_in",
+        "sagecal": ".lsm", "star": ".star", "kvis": ".kvis.ann",
+    },
+    "srl": {"ascii": ".srl", "fits": ".srl.FITS", "ds9": ".srl.ds9.reg"},
+}  # fmt: skip
+
+
+def _write_catalogues(folder: Path, findings: Findings, opts: Opts) -> None:
+    image = findings.image
+    for kind, suffixes in _CATALOGUES.items():
+        catalogue = Catalogue(findings, kind, pick(ContentOptions, vars(opts)))
+        for name, suffix in suffixes.items():
+            path = folder / f"{image.base}.pybdsf{suffix}"
+            lacking = image.frequency_hz is None and name in ("bbs", "sagecal")
+            if (
+                lacking
+                or (image.is_picture and WRITERS[name].needs_sky)
+                or not len(catalogue.table)
+            ):
+                path.unlink(missing_ok=True)  # an earlier run's must not pass for this one's
+            else:
+                save_catalogue(path, catalogue, name)
+
+
+def _write_records(folder: Path, findings: Findings, opts: Opts) -> None:
+    save_options(folder / "parameters.sav", opts)
+    with writing(folder / "parameters_used", findings) as draft:
+        lines = (f"{name} = {value!r}\n" for name, value in sorted(opts.to_dict().items()))
+        draft.write_text("".join(lines), encoding="utf-8")
+    islands = findings.detection.islands
+    with writing(folder / "island_file", findings) as draft:
+        rows = zip(islands.boxes.tolist(), islands.areas, strict=True)
+        lines = (f"{n} {' '.join(map(str, box))} {area}\n" for n, (box, area) in enumerate(rows))
+        draft.write_text("# Isl_id xmin ymin xmax ymax pixels\n" + "".join(lines), encoding="ascii")
+
+
+def write_archive(parent: Path, findings: Findings, opts: Opts) -> None:
+    """Writes what ``opts`` ask for and the run has reached; other files there are left alone."""
+    if findings.detected is None:
+        return
+    folder = parent / f"{findings.image.base}_pybdsf{opts['solnname'] or ''}"
+    if opts["opdir_overwrite"] == "append":
+        folder /= time.strftime("%d%b%Y_%H.%M.%S")
+    for switch, (kind, name) in _IMAGES.items():
+        if (opts[switch] or opts["output_all"]) and (
+            findings.measured or not kind.startswith("gaus")
+        ):
+            save_image(folder / name.format(findings.image.base), findings, kind, LayoutOptions())
+    if opts["output_all"]:
+        _write_records(folder / "misc", findings, opts)
+        if findings.measured:
+            _write_catalogues(folder / "catalogues", findings, opts)

@@ -1,0 +1,70 @@
+"""The files that the ``compare`` task writes."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import numpy as np
+from astropy.table import Table, hstack
+from matplotlib.figure import Figure
+
+from hetufinder.compat.comparison import Comparison, signal_to_noise
+from hetufinder.output.figures import show_plane
+from hetufinder.output.writing import writing
+
+_COLUMNS = [
+    "Source_id",
+    "RA",
+    "DEC",
+    "Total_flux",
+    "E_Total_flux",
+    "Peak_flux",
+    "Isl_rms",
+    "S_Code",
+]
+
+
+def _figure(comparison: Comparison) -> Figure:
+    figure = Figure((16, 5.5), layout="constrained")
+    fluxes, offsets, sky = figure.subplots(1, 3)
+    theirs = comparison.pairs[1]
+    for name, rows in (
+        ("one Gaussian in PyBDSF", theirs["S_Code"] != "M"),
+        ("several", theirs["S_Code"] == "M"),
+    ):
+        fluxes.plot(signal_to_noise(theirs)[rows], comparison.flux_ratios[rows], ".", label=name)
+        offsets.plot(*comparison.offsets_arcsec[:, rows], ".")
+    fluxes.axhline(1, color="k", linewidth=0.5)
+    fluxes.set(xscale="log", xlabel="peak / rms", ylabel="hetufinder / PyBDSF", title="Total flux")
+    fluxes.legend()
+    offsets.set(xlabel="east (arcsec)", ylabel="north (arcsec)", title="hetufinder minus PyBDSF")
+    findings = comparison.image.findings
+    show_plane(sky, findings, "ch0", "Found by one only")
+    for name, table, marker in (
+        ("hetufinder", comparison.only_ours, "o"),
+        ("PyBDSF", comparison.only_theirs, "s"),
+    ):
+        places = findings.image.geometry.to_pixels(
+            np.asarray(table["RA"]), np.asarray(table["DEC"])
+        )
+        sky.plot(*places, marker, markerfacecolor="none", label=f"{name} ({len(table)})")
+    sky.legend()
+    return figure
+
+
+def write_comparison(folder: Path, comparison: Comparison) -> None:
+    findings = comparison.image.findings
+    pairs = [Table(table[_COLUMNS], meta={}) for table in comparison.pairs]
+    tables = {
+        "matched": hstack(pairs, table_names=["hetufinder", "pybdsf"], metadata_conflicts="silent"),
+        "only_hetufinder": comparison.only_ours[_COLUMNS],
+        "only_pybdsf": comparison.only_theirs[_COLUMNS],
+    }
+    for name, table in tables.items():
+        with writing(folder / f"{name}.csv", findings) as draft:
+            table.write(draft, format="ascii.csv")
+    with writing(folder / "summary.json", findings) as draft:
+        draft.write_text(json.dumps(comparison.figures(), indent=1) + "\n", encoding="ascii")
+    with writing(folder / "comparison.png", findings) as draft:
+        _figure(comparison).savefig(draft, format="png", dpi=100)

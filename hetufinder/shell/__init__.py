@@ -1,0 +1,1 @@
+"""Tasks, parsets and the command line."""

@@ -1,0 +1,45 @@
+"""A first run that needs no data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hetufinder.definitions import option, options_of, pick
+from hetufinder.errors import InputError
+from hetufinder.output.options import FORMATS, IMAGE_TYPES
+from hetufinder.shell.tasks import Values, task
+from hetufinder.values import integer, text
+
+if TYPE_CHECKING:
+    from hetufinder import Image
+
+
+@dataclass(frozen=True)
+class DemoOptions:
+    outdir: str = option("hetufinder_demo", text, "Folder for the field and its products.")
+    size: int = option(448, integer(128, 8192), "Side of the field.", "px")
+    seed: int = option(1, integer(0), "Seed of the simulation.")
+
+
+@task(options_of(DemoOptions))
+def demo(values: Values) -> Image:
+    """Simulate a field, process it, and write every product with an overview picture."""
+    from hetufinder.files import replacing
+    from hetufinder.shell.products import run_and_write
+    from hetufinder.training.demo_field import demo_field, is_demo_field
+
+    options = pick(DemoOptions, values)
+    field = Path(options.outdir, "demo.fits").expanduser()
+    if field.exists() and not is_demo_field(field):
+        raise InputError(
+            f"{field} exists and is not the demo's own, so it is kept. Give another outdir."
+        )
+    with replacing(field) as draft:
+        demo_field(options.size, options.seed).writeto(draft)
+    images = tuple(kind for kind in IMAGE_TYPES if kind not in ("ch0", "pi"))
+    products = {"outdir": options.outdir, "formats": FORMATS, "images": images, "overview": True}
+    image = run_and_write({"filename": str(field)} | products)
+    print(f"Look at {field.with_suffix('.overview.png')}")
+    return image
