@@ -1,7 +1,7 @@
 """The error that users are meant to read, and the limits on their input."""
 
 MAX_PIXELS = 2**31 - 1  # in one plane: a square of 46,340 px
-MAX_CHANNELS = 2**17
+MAX_AXIS = 2**17  # pixels or channels
 MAX_PARSET_BYTES = 2**22  # save files too
 
 

@@ -69,6 +69,11 @@ class Findings:
     def measurement(self) -> Measurement:
         return self._reached(self.measured)
 
+    @property
+    def jansky(self) -> float:
+        """What to multiply a flux by before showing it: a picture has no flux scale."""
+        return np.nan if self.image.is_picture else 1.0
+
     @cached_property
     def typical_rms(self) -> float:
         """The median of the rms map where the image is not blank, from a sample of its pixels."""
@@ -100,6 +105,8 @@ class Findings:
         return np.column_stack([mean, np.sqrt(islands.means((values - mean[islands.ids]) ** 2))])
 
     def blanked(self, plane: Floats) -> Floats:
+        if self.image.measured_pixels == plane.size:
+            return plane
         return np.where(np.isnan(self.image.pixels), np.float32(np.nan), plane)
 
     def gaussian_model(self) -> Floats:

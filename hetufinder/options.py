@@ -162,7 +162,7 @@ class FitOptions:
     flag_maxsize_fwhm: float = option(
         0.5,
         number(0),
-        "Reject a Gaussian of axis ratio over 2 if this many FWHMs from its centre is off its island.",
+        "Reject a Gaussian of axis ratio over 2 whose island ends within this many FWHMs.",
     )
     group_by_isl: bool = option(False, boolean, "Make one source of each island.")
     group_tol: float = option(1.0, number(0), "A larger value joins more Gaussians into a source.")

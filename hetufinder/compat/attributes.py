@@ -61,13 +61,13 @@ class Attributes:
     clipped_mean = _found(lambda f: f.gauge.overall[0])
     clipped_rms = _found(lambda f: f.gauge.overall[1])
     rms_box = _found(lambda f: f.detection.background.box)
-    rms_box_bright = _found(lambda f: f.detection.background.bright_box)
+    rms_box_bright = _found(lambda f: getattr(f.detection.background.bright, "box", None))
     thresh_pix = _found(lambda f: f.detection.thresh_pix)
 
     nisl = _found(lambda f: len(f.detection.islands))
     ngaus = _found(lambda f: len(f.measurement.gaussians))
     nsrc = _found(lambda f: len(f.measurement.sources))
-    total_flux_gaus = _found(lambda f: float(f.measurement.gaussians.flux.sum()))
+    total_flux_gaus = _found(lambda f: f.jansky * float(f.measurement.gaussians.flux.sum()))
 
     islands, gaussians = _listed("islands"), _listed("gaussians")
     sources, dsources = _listed("sources"), _listed("dsources")

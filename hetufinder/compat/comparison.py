@@ -16,12 +16,12 @@ from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.table import Table
 
-from hetufinder.arrays import Floats, Ints
+from hetufinder.arrays import Flags, Floats, Ints
 from hetufinder.compat.image import Image
 from hetufinder.compat.registration import is_registered
 from hetufinder.errors import InputError
 
-_NOT_IN_PYBDSF = {"hetu_do", "hetu_model", "beam_frame", "bunit"}
+_NOT_IN_PYBDSF = {"hetu_do", "hetu_model", "hetu_device", "beam_frame", "bunit"}
 _BRIGHT_SIGMA = 10
 
 
@@ -102,7 +102,7 @@ def _matched(theirs: Table, ours: Table, radius_deg: float) -> Ints:
     return match
 
 
-def _products(image: Any, folder: str) -> tuple[Table | None, Floats]:
+def _products(image: Any, folder: str) -> tuple[Table | None, Flags]:
     """Both finders are read through the files that they write."""
     sources, mask = f"{folder}/srl.fits", f"{folder}/mask.fits"
     Path(sources).unlink(missing_ok=True)
@@ -128,8 +128,10 @@ def _peer() -> Any:
 
 def compare_finders(values: Mapping[str, Any]) -> Comparison:
     """The times are those of the two calls of ``process_image``, without imports."""
-    peer = _peer()
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+    # PyBDSF changes numpy's handling of errors for the whole process; errstate puts it back.
+    with np.errstate():
+        peer = _peer()
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr), np.errstate():
         image = Image({**values, "outdir": folder, "quiet": True})
         began = time.perf_counter()
         image.process()
@@ -150,14 +152,10 @@ def compare_finders(values: Mapping[str, Any]) -> Comparison:
     assert ours is not None
     theirs = ours[:0] if theirs is None else theirs
     geometry = image.findings.image.geometry
-    if geometry.frame is not geometry.native_frame and len(theirs):  # PyBDSF calls any longitude RA
-        there = SkyCoord(
-            np.asarray(theirs["RA"]),
-            np.asarray(theirs["DEC"]),
-            unit="deg",
-            frame=geometry.native_frame,
-        ).transform_to(geometry.frame)
-        theirs["RA"], theirs["DEC"] = there.ra.deg, there.dec.deg
+    # PyBDSF calls any longitude RA.
+    theirs["RA"], theirs["DEC"] = (
+        geometry.from_native(theirs["RA"].value, theirs["DEC"].value) if len(theirs) else ([], [])
+    )
     union = np.sum(our_mask | their_mask)
     overlap = np.sum(our_mask & their_mask) / union if union else 1.0
     return Comparison(

@@ -10,6 +10,7 @@ import numpy as np
 from hetufinder.arrays import Array, Flags
 from hetufinder.findings import Findings
 from hetufinder.image.gaussians import ellipse_of
+from hetufinder.measure.photometry import BOX_MARGIN_PX
 from hetufinder.output.catalogue import Catalogue
 from hetufinder.output.columns import empty_island_table
 from hetufinder.output.images import PLANES
@@ -109,13 +110,15 @@ class Island(_Row):
 
     @property
     def bbox(self) -> list[slice]:
-        x0, y0, x1, y1 = self._segments.boxes[self._row].tolist()
+        box, (rows, columns) = self._segments.boxes[self._row], self._segments.size
+        x0, y0 = np.maximum(box[:2] - BOX_MARGIN_PX, 0).tolist()
+        x1, y1 = np.minimum(box[2:] + BOX_MARGIN_PX, [columns, rows]).tolist()
         return [slice(x0, x1), slice(y0, y1)]
 
     @property
     def mask_active(self) -> Flags:
         """Within ``bbox``, as [x, y]; True outside the island."""
-        return ~self._segments.mask(self._row).T
+        return self._segments.id_at(*np.mgrid[tuple(self.bbox)]) != self._row
 
 
 class Views:
@@ -126,9 +129,9 @@ class Views:
         self._planes: dict[str, Array] = {}
 
     def plane(self, kind: str) -> Array:
-        """As [x, y]. It is kept, since callers index it in loops."""
+        """As [x, y]. A copy, since callers write to it, and kept, since they index it in loops."""
         if kind not in self._planes:
-            self._planes[kind] = PLANES[kind](self.findings).T
+            self._planes[kind] = np.array(PLANES[kind](self.findings)).T
         return self._planes[kind]
 
     @cached_property
@@ -157,7 +160,7 @@ class Views:
 
     @cached_property
     def dsources(self) -> list[Source]:
-        table = empty_island_table(self.findings)
+        table = empty_island_table(self.findings).calibrated(self.findings.jansky)
         return [Source(table, row) for row in range(len(table))]
 
     @cached_property
@@ -170,6 +173,7 @@ class Views:
         table.add("total_flux", findings.island_fluxes.value, "Jy", findings.island_fluxes.error)
         table.add("mean", findings.island_noise[:, 0])
         table.add("rms", findings.island_noise[:, 1])
+        table = table.calibrated(findings.jansky)
         islands = [Island(table, row, findings) for row in range(len(segments))]
         for source in self.sources if findings.measured else ():
             islands[source.island_id].sources.append(source)

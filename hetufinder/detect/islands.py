@@ -17,7 +17,7 @@ from hetufinder.parallel import kernel
 def connected(snr: Floats, *, edge: float, peak: float) -> Segments:
     """Regions at or above ``edge`` that hold a pixel above ``peak``."""
     index, ids = _flood(
-        snr.ravel(), snr.shape[1], edge, peak, np.count_nonzero(snr >= np.float32(edge))
+        snr.ravel(), snr.shape[1], edge, peak, int(np.count_nonzero(snr >= np.float32(edge)))
     )
     return Segments.of(snr.shape, index, ids)
 
@@ -57,7 +57,7 @@ def forced_islands(
     places: Sequence[tuple[float, float]],
     radius_px: float | None,
 ) -> Segments:
-    """Discs about (RA, Dec), in order. Overlaps go to the nearer centre; blank discs are dropped."""
+    """Discs about (RA, Dec), in order. Overlaps go to the nearer centre; blanks are left out."""
     radius = radius_px or geometry.beam_major_px
     x, y = geometry.to_pixels(*np.transpose(places))
     rows, columns = plane.shape

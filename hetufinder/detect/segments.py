@@ -115,7 +115,7 @@ class Segments:
     def grown(self, plane: Floats, beam: Floats, fwhms: float) -> tuple[Segments, Flags]:
         """Each segment with a margin of ``fwhms`` beams, and which pixels it had before.
 
-        A margin pixel goes to the nearest segment, or in a tie to none, and is not blank in ``plane``.
+        A margin pixel goes to the nearest segment; to none in a tie, or if ``plane`` is blank.
         """
         dy, dx, closeness = _stencil(beam, fwhms)
         claims = np.sort(_claims(self.index, self.ids, plane, dx, dy, closeness))

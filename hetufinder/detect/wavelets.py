@@ -15,12 +15,12 @@ from hetufinder.image.radio_image import RadioImage
 from hetufinder.measure.components import Components
 from hetufinder.measure.fitting import fit_gaussians
 from hetufinder.measure.flags import Rules
-from hetufinder.options import BackgroundOptions, Options
+from hetufinder.options import BackgroundOptions, Box, Options
 from hetufinder.parallel import in_slices, kernel
 
-_FILTERS = {"b3": np.float32([1, 4, 6, 4, 1]) / 16, "tr": np.float32([0, 1, 2, 1, 0]) / 4}
+_FILTERS = {"b3": np.array([1, 4, 6, 4, 1], "f4") / 16, "tr": np.array([0, 1, 2, 1, 0], "f4") / 4}
 _MAX_BEAMS = 50.0  # the area of a Gaussian, in the beam of its scale
-_BOX_FWHM = 12  # the least noise box, in the beam of its scale
+_BOX_FILTERS = 5  # the least noise box, in widths of the filter
 _AUTOMATIC_FWHM = 16  # automatic scales end at this many beams
 
 
@@ -31,15 +31,22 @@ def smoothed(plane: Floats, taps: Floats, spacing: int, cores: int = 1) -> Float
     return result
 
 
-def _scale_noise(image: RadioImage, base: Background, options: Options, cores: int) -> Background:
-    """The first rms map times what is left to measure, so artefacts stay suppressed."""
-    size = max(base.box[0], int(_BOX_FWHM * image.geometry.beam_major_px))
-    gauge = NoiseGauge(replace(image, pixels=image.pixels / base.rms), options.kappa_clip, cores)
-    rms_map = False if options.rms_value else options.rms_map
-    own = estimate_background(
-        gauge, BackgroundOptions((size, max(size // 3, 1)), rms_map, mean_map="zero")
-    )
-    return replace(own, rms=np.multiply(own.rms, base.rms, out=gauge.image.pixels))
+def _scale_noise(
+    level: RadioImage, spacing: int, first: Background, options: Options, cores: int
+) -> Background:
+    """Measured in the boxes of the first pass, widened to suit the filter."""
+
+    def widened(box: Box) -> Box:
+        size = max(box[0], _BOX_FILTERS * (4 * spacing + 1))
+        return size, max(size // 3, 1)
+
+    rms_map = False if options.rms_value and not options.rms_map else options.rms_map
+    own = BackgroundOptions(rms_box=widened(first.box), rms_map=rms_map, mean_map="zero")
+    bright = first.bright and replace(first.bright, box=widened(first.bright.box))
+    noise = estimate_background(NoiseGauge(level, options.kappa_clip, cores), own, bright)
+    if options.rmsmean_map_filename:  # keep out of what the user's map leaves blank
+        return replace(noise, rms=noise.rms + 0 * first.rms)
+    return noise
 
 
 def _unsmoothed(found: Components, image: RadioImage, scale: int) -> Components:
@@ -78,12 +85,14 @@ def search_scales(
             break
         finer, plane = plane, smoothed(plane, taps, spacing, cores)
         level = replace(image, pixels=plane, geometry=geometry)
-        noise = _scale_noise(level, background, options, cores)
+        noise = _scale_noise(level, spacing, background, options, cores)
         if options.atrous_sum:
             snr = np.divide(plane, noise.rms, out=finer)
         else:
             detail = replace(level, pixels=finer - plane)
-            snr = _scale_noise(detail, background, options, cores).snr(detail.pixels, cores)
+            snr = _scale_noise(detail, spacing, background, options, cores).snr(
+                detail.pixels, cores
+            )
         new_islands = find_islands(snr, geometry.beam_area_px, thresh_pix, options)
         new = fit_gaussians(
             level, noise, new_islands, rules._replace(max_beams=_MAX_BEAMS), cores

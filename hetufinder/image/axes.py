@@ -19,7 +19,8 @@ _WCS_NUMBER = re.compile(r"(CRVAL|CRPIX|CDELT|CROTA)\d|(CD|PC|PV)\d_\d+|LONPOLE|
 _OLD_MATRIX = re.compile(r"(PC|CD)0+(\d)_?0+(\d)")
 _SKY_AXIS = re.compile(r"(RA|DEC|.LON|.LAT)(-.*)?")
 _SPECTRAL = {
-    "FREQ": "Hz", "WAVE": "m", "AWAV": "m", "VRAD": "m/s", "VOPT": "m/s", "VELO": "m/s", "FELO": "m/s",
+    "FREQ": "Hz", "WAVE": "m", "AWAV": "m",
+    "VRAD": "m/s", "VOPT": "m/s", "VELO": "m/s", "FELO": "m/s",
 }  # fmt: skip
 _UNIT_SPELLINGS = {
     "hz": "Hz", "khz": "kHz", "mhz": "MHz", "ghz": "GHz", "degree": "deg", "degrees": "deg",
@@ -121,7 +122,7 @@ def channel_frequencies(header: fits.Header, axis: int | None, count: int) -> Fl
         rules = u.spectral()
         if rest and kind[0] in "VF":
             optical = kind.startswith(("VOPT", "FELO"))
-            rules += (u.doppler_optical if optical else u.doppler_radio)(rest * u.Hz)
+            rules = rules + (u.doppler_optical if optical else u.doppler_radio)(rest * u.Hz)
         if unit.is_equivalent(u.Hz, rules):
             with np.errstate(divide="ignore"):
                 hertz = unit.to(u.Hz, axis_values(header, axis, count), rules)

@@ -7,6 +7,8 @@ import numpy as np
 from hetufinder.arrays import Flags, Floats
 from hetufinder.image.geometry import Geometry
 
+_FLAT_PX = 8
+
 
 def _in_3x3(flags: Flags, beyond_edge: bool) -> np.ndarray:
     """How many of each pixel's 3x3 are set."""
@@ -15,16 +17,27 @@ def _in_3x3(flags: Flags, beyond_edge: bool) -> np.ndarray:
     return rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
 
 
+def _fill_values(plane: Floats) -> Floats:
+    """Values that fill whole regions, as a mosaic's border does. A saturated peak is not one."""
+    sample = plane[2::_FLAT_PX, 2::_FLAT_PX]
+    first = sample[:-1, :-1]
+    flat = (first == sample[1:, :-1]) & (first == sample[:-1, 1:]) & (first == sample[1:, 1:])
+    values, counts = np.unique(first[flat], return_counts=True)
+    if not len(values) or len(values) > 2 or len(np.unique(sample)) < 100:
+        return values[:0]  # coarse integers are equal by chance
+    return values[(counts >= 8) & (values < np.nanmax(sample))]
+
+
 def blank_unmeasured(plane: Floats, limit: float | None) -> None:
-    """Blank infinities, regions of exact zeros, and regions nearer zero than ``limit``.
+    """Blank infinities, regions of zeros or of a fill value, and those nearer zero than ``limit``.
 
     A lone zero stays: images stored as integers have many.
     """
     np.copyto(plane, np.nan, where=np.isinf(plane))
-    if not plane.all():
-        zero = plane == 0
-        inside = _in_3x3(zero | np.isnan(plane), True) == 9
-        plane[zero & (_in_3x3(inside, False) > 0)] = np.nan
+    for value in {0.0, *_fill_values(plane)}:
+        if (filled := plane == value).any():
+            inside = _in_3x3(filled | np.isnan(plane), True) == 9
+            plane[filled & (_in_3x3(inside, False) > 0)] = np.nan
     if limit:
         plane[_in_3x3(np.abs(plane) < limit, False) >= 5] = np.nan
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-from astropy.io import fits
 
 from hetufinder.errors import InputError
 from hetufinder.image.fits_file import read_fits
@@ -20,6 +20,12 @@ def _image_class() -> Any:
     except ImportError:
         raise InputError("CASA images need python-casacore: pip install python-casacore.") from None
     return image
+
+
+def is_casa_image(path: Path) -> bool:
+    """Measurement sets and calibration tables are CASA folders too."""
+    info = path / "table.info"
+    return info.is_file() and info.read_bytes().startswith(b"Type = Image")
 
 
 def read_casa(path: Path) -> Stored:
@@ -48,7 +54,10 @@ def read_casa(path: Path) -> Stored:
         return read_fits(converted)
 
 
-def write_casa(path: Path, hdu: fits.PrimaryHDU) -> None:
+@contextmanager
+def as_casa(path: Path) -> Iterator[Path]:
+    """A path to write a FITS image to, which then becomes the CASA image ``path``."""
+    image_class = _image_class()
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        hdu.writeto(converted := Path(scratch, "image.fits"))
-        _image_class()(str(converted)).saveas(str(path))
+        yield (converted := Path(scratch, "image.fits"))
+        image_class(str(converted)).saveas(str(path))

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from hetufinder.arrays import Floats
-from hetufinder.errors import MAX_CHANNELS, InputError
+from hetufinder.errors import InputError
 from hetufinder.image.axes import Axes, axis_values, channel_frequencies, find_axes
 from hetufinder.image.beam import Beam, beam_in_cards, beam_in_history
 from hetufinder.image.gaussians import ellipse_of
@@ -70,10 +70,6 @@ class Cube:
     @cached_property
     def channels(self) -> int:
         count = self._length(self.axes.spectral)
-        if count > MAX_CHANNELS:
-            raise InputError(
-                f"{count:,} channels is past the limit of {MAX_CHANNELS:,}. Average them."
-            )
         for name in ("frequency_sp", "beam_spectrum"):
             if (given := getattr(self.options, name)) and len(given) != count:
                 raise InputError(
@@ -140,7 +136,7 @@ class Cube:
         major, minor, _ = ellipse_of(geometry.beam_px)
         if not _BEAM_RANGE_PX[0] <= minor <= major <= _BEAM_RANGE_PX[1]:
             raise InputError(
-                f"The beam is {major:.3g} x {minor:.3g} pixels wide, which cannot be measured with. "
+                f"The beam is {major:.3g} x {minor:.3g} pixels wide, outside 0.8 to 1000. "
                 "Check the pixel size, or give beam=(major, minor, angle) in degrees."
             )
         return geometry

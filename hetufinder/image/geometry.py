@@ -15,7 +15,7 @@ from astropy.wcs import WCS
 from astropy.wcs.utils import wcs_to_celestial_frame
 from numpy.typing import ArrayLike
 
-from hetufinder.arrays import Floats
+from hetufinder.arrays import Array, Floats
 from hetufinder.errors import InputError
 from hetufinder.image.beam import Beam
 from hetufinder.image.gaussians import area_of, ellipse_of, transformed
@@ -84,10 +84,14 @@ class Geometry:
         if self.wcs is None:
             return np.full(np.shape(x), np.nan), np.full(np.shape(y), np.nan)
         lon, lat = self.wcs.all_pix2world(np.asarray(x, float), np.asarray(y, float), 0)
-        if not (native or self.frame.is_equivalent_frame(self.native_frame)):
-            there = SkyCoord(lon, lat, unit="deg", frame=self.native_frame).transform_to(self.frame)
-            lon, lat = there.spherical.lon.deg, there.spherical.lat.deg
-        return lon % 360, lat
+        return (lon % 360, lat) if native else self.from_native(lon, lat)
+
+    def from_native(self, lon_deg: Floats, lat_deg: Floats) -> tuple[Floats, Floats]:
+        if self.frame.is_equivalent_frame(self.native_frame):
+            return lon_deg % 360, lat_deg
+        here = SkyCoord(lon_deg, lat_deg, unit="deg", frame=self.native_frame)
+        there = here.transform_to(self.frame, merge_attributes=False)  # or B1950 would stay B1950
+        return there.spherical.lon.deg, there.spherical.lat.deg
 
     def to_pixels(self, ra_deg: ArrayLike, dec_deg: ArrayLike) -> tuple[Floats, Floats]:
         if self.wcs is None:
@@ -114,7 +118,7 @@ class Geometry:
             return self.wcs is None or self.beam_frame == "pixels"
         axes = self.wcs.wcs
         on_image = np.all((axes.crpix >= 0) & (axes.crpix <= self.size[::-1]))
-        return axes.ctype[0][5:8] in ("SIN", "NCP") and (on_image or abs(axes.crval[1]) != 90)
+        return axes.ctype[0][5:8] in ("SIN", "NCP") and bool(on_image or abs(axes.crval[1]) != 90)
 
     def _sky_beam_in_pixels(self, x: ArrayLike, y: ArrayLike) -> Floats:
         return transformed(self.beam.shape, _inverse(self.jacobian(x, y, native=True)))
@@ -135,12 +139,12 @@ class Geometry:
         )
         return shapes[np.argmin(np.hypot(u, v) + np.isnan(shapes[:, 0]))]
 
-    def beam_at(self, x: Floats, y: Floats) -> Floats:
+    def beam_at(self, x: Array, y: Array) -> Floats:
         """(n, 3) shapes of the beam in pixels."""
         if self.beam_is_in_pixels:
             return np.tile(self.beam_px, (len(x), 1))
         shapes = self._sky_beam_in_pixels(x, y) + self.blur_px2 * _ROUND
-        return np.where(np.isnan(shapes), self.beam_px, shapes)
+        return np.ascontiguousarray(np.where(np.isnan(shapes), self.beam_px, shapes))
 
     @property
     def beam_area_px(self) -> float:

@@ -12,6 +12,14 @@ from astropy.io import fits
 _UNPRINTABLE = re.compile(r"[^ -~]")
 
 
+def _text_of(card: fits.Card) -> str:
+    """astropy will not show a card that holds a tab, and dropping it might drop the unit."""
+    try:
+        return card.image
+    except (ValueError, fits.VerifyError):
+        return card._image
+
+
 def tidied(header: fits.Header) -> fits.Header:
     """A copy that astropy will write. Of repeated keywords the last stands, as in WCSLIB."""
     tidy = fits.Header()
@@ -19,7 +27,7 @@ def tidied(header: fits.Header) -> fits.Header:
         warnings.simplefilter("ignore")
         for card in header.cards:
             with suppress(ValueError, fits.VerifyError):
-                card = fits.Card.fromstring(_UNPRINTABLE.sub(" ", card._image or card.image))
+                card = fits.Card.fromstring(_UNPRINTABLE.sub(" ", _text_of(card)))
                 card.verify("silentfix+exception")
                 if card.keyword in ("HISTORY", "COMMENT", ""):
                     tidy.append(card, end=True)

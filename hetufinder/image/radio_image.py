@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,10 @@ class RadioImage:
     cube: Cube
     weights: dict[int, float]  # the channels that were averaged
     measured: tuple[slice, slice]  # the box outside which all is blank
+
+    @cached_property
+    def measured_pixels(self) -> int:
+        return self.pixels.size - int(np.count_nonzero(np.isnan(self.pixels)))
 
     @property
     def is_picture(self) -> bool:

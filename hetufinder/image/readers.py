@@ -53,10 +53,10 @@ def from_memory(image: Any) -> Stored:
     check_size(data.shape[::-1], "The array")
     header = tidied(header)
     if hasattr(data, "unit"):
-        data, header["BUNIT"] = data.value, str(data.unit)
+        data, header["BUNIT"] = np.asarray(data), str(data.unit)
     if data.dtype.kind in "fu":  # astropy has scaled these, but may have left the cards
         for key in ("BSCALE", "BZERO", "BLANK"):
             header.remove(key, ignore_missing=True)
     return Stored(
-        data.astype(np.float32).filled(np.nan) if np.ma.isMaskedArray(data) else data, header
+        np.ma.filled(data.astype(np.float32), np.nan) if np.ma.isMaskedArray(data) else data, header
     )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from astropy.io import fits
 
 from hetufinder.arrays import Array
-from hetufinder.errors import MAX_CHANNELS, MAX_PIXELS, InputError
+from hetufinder.errors import MAX_AXIS, MAX_PIXELS, InputError
 from hetufinder.image.beam import Beam
 
 
@@ -27,8 +27,8 @@ def check_size(lengths: Sequence[int], name: str) -> None:
     if len(lengths) < 2 or min(lengths) < 1:
         raise InputError(f"{name} is not an image: its axes are {shown or 'missing'}.")
     *others, rows, columns = sorted(lengths)
-    if rows * columns > MAX_PIXELS or math.prod(others) > 4 * MAX_CHANNELS:
+    if rows * columns > MAX_PIXELS or max(columns, math.prod(others) / 4) > MAX_AXIS:
         raise InputError(
             f"{name} is {shown}, past the limit of {MAX_PIXELS:,} pixels in a plane and "
-            f"{MAX_CHANNELS:,} channels. Cut it into smaller images."
+            f"{MAX_AXIS:,} along any axis. Cut it into smaller images."
         )

@@ -11,14 +11,27 @@ import math
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats, Ints
+from hetufinder.arrays import Floats, Ints
 from hetufinder.image.gaussians import FWHM_PER_SIGMA, PEAK, XX, XY, YY, X, Y, distance2
-from hetufinder.measure.flags import SMALL, Island, Rules, flag_of, pixel_at
+from hetufinder.measure.flags import (
+    OVERHANGS,
+    SMALL,
+    WIDE_IN_X,
+    WIDE_IN_Y,
+    Island,
+    Rules,
+    flag_of,
+    pixel_at,
+)
 from hetufinder.measure.least_squares import (
+    FREE,
+    HELD,
+    STUBBY,
     Patch,
     add_to_pixels,
     area,
     beam_ratios,
+    confine,
     dot,
     fit,
     uncertainties,
@@ -127,21 +140,21 @@ def _with(values: Floats, island: Island, group: Floats, sign: float) -> Floats:
 
 @kernel
 def _settle(
-    group: Floats, held: Flags, patch: Patch, island: Island, rules: Rules, rejected: Floats
+    group: Floats, modes: Ints, patch: Patch, island: Island, rules: Rules, rejected: Floats
 ) -> int:
     """Fit until no Gaussian is flagged; returns how many are left, at the front of ``group``.
 
-    A flagged Gaussian is tried once more with the beam's shape, and then dropped.
+    A flagged Gaussian is tried again with less freedom, down to the beam's shape, and then dropped.
     """
     count, start = len(group), group.copy()
     while count:
-        fit(group[:count], held[:count], patch, island.beam, rules.max_beams)
+        fit(group[:count], modes[:count], patch, island.beam, rules.max_beams)
         worst, worst_flag = -1, 0
         for k in range(count):
             at = pixel_at(island.x, island.y, group[k, X], group[k, Y])
-            if held[k] and at >= 0 and island.values[at] > 0:
+            if modes[k] == HELD and at >= 0 and island.values[at] > 0:
                 group[k, PEAK] = min(group[k, PEAK], rules.max_over_image * island.values[at])
-            flag = flag_of(group[k], held[k], island, rules)
+            flag = flag_of(group[k], modes[k] == HELD, island, rules)
             if flag and (worst < 0 or group[k, PEAK] < group[worst, PEAK]):
                 worst, worst_flag = k, flag
         if worst < 0:
@@ -149,20 +162,23 @@ def _settle(
         if not rejected[6]:
             _copy(group[worst], rejected)
             rejected[6] = worst_flag
-        if held[worst] or worst_flag & SMALL or rules.max_beams < 1:
+        if modes[worst] == HELD or worst_flag & SMALL or rules.max_beams < 1:
             count -= 1
-            held[worst] = held[count]
+            modes[worst] = modes[count]
             _copy(group[count], group[worst])
             _copy(start[count], start[worst])
+        elif modes[worst] == FREE and worst_flag & ~(WIDE_IN_X | WIDE_IN_Y) == OVERHANGS:
+            modes[worst] = STUBBY
+            confine(group[worst], modes[worst], island.beam, rules.max_beams)
         else:
-            held[worst] = True
+            modes[worst] = HELD
             _beam_at(island, start[worst, PEAK], start[worst, X], start[worst, Y], group[worst])
     return count
 
 
 @kernel
 def _as_pair(
-    gaussians: Floats, held: Flags, island: Island, rules: Rules, chi2: float, unit: float
+    gaussians: Floats, modes: Ints, island: Island, rules: Rules, chi2: float, unit: float
 ) -> int:
     """Replace one long Gaussian by two separate points if they fit better. Returns the count."""
     one, beam = gaussians[0], island.beam
@@ -172,7 +188,8 @@ def _as_pair(
     xx, xy, yy = one[XX] - beam[0], one[XY] - beam[1], one[YY] - beam[2]
     angle = 0.5 * math.atan2(2 * xy, xx - yy)
     half = 0.8 * math.sqrt(max((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy), 0.0))
-    pair, fixed = np.empty((2, 6)), np.ones(2, np.bool_)
+    pair, own_modes = np.empty((2, 6)), np.empty(2, np.int64)
+    own_modes.fill(HELD)
     for k in range(2):
         step = half * (2 * k - 1)
         _beam_at(
@@ -183,35 +200,35 @@ def _as_pair(
             pair[k],
         )
     patch = _patch(island, island.values, gaussians[:1], 0.0, 0.0)
-    fit(pair, fixed, patch, beam, rules.max_beams)
+    fit(pair, own_modes, patch, beam, rules.max_beams)
     residual = _with(island.values, island, pair, -1.0)
     apart = distance2(pair[0], pair[1, X], pair[1, Y]) > (1.15 * FWHM_PER_SIGMA) ** 2
     if not apart or chi2 - dot(residual, residual) < _PAIR * unit:
         return 1
-    fixed.fill(False)
-    if _settle(pair, fixed, patch, island, rules, np.ones(7)) < 2:
+    own_modes.fill(FREE)
+    if _settle(pair, own_modes, patch, island, rules, np.ones(7)) < 2:
         return 1
     for k in range(2):
         _copy(pair[k], gaussians[k])
-        held[k] = fixed[k]
+        modes[k] = own_modes[k]
     return 2
 
 
 @kernel
-def _group_of(gaussians: Floats, held: Flags, members: Ints, spare: int) -> tuple[Floats, Flags]:
+def _group_of(gaussians: Floats, modes: Ints, members: Ints, spare: int) -> tuple[Floats, Ints]:
     """A copy of some Gaussians, after ``spare`` empty rows."""
-    group, fixed = np.empty((spare + len(members), 6)), np.empty(spare + len(members), np.bool_)
+    group, own_modes = np.empty((spare + len(members), 6)), np.empty(spare + len(members), np.int64)
     for k in range(len(members)):
         _copy(gaussians[members[k]], group[spare + k])
-        fixed[spare + k] = held[members[k]]
-    return group, fixed
+        own_modes[spare + k] = modes[members[k]]
+    return group, own_modes
 
 
 @kernel
 def decompose(
-    island: Island, rules: Rules, gaussians: Floats, held: Flags, rejected: Floats
+    island: Island, rules: Rules, gaussians: Floats, modes: Ints, rejected: Floats
 ) -> int:
-    """Fill ``gaussians`` and ``held`` as far as needed, and return how many there are.
+    """Fill ``gaussians`` and ``modes`` as far as needed, and return how many there are.
 
     ``rejected`` gets the first Gaussian that was flagged, followed by its flag.
     """
@@ -229,29 +246,29 @@ def decompose(
             break
         _beam_at(island, residual[top], island.x[top], island.y[top], new)
         members = _nearest(gaussians[:count], new, (GROUP if count < GROUP else _LARGE_GROUP) - 1)
-        group, fixed = _group_of(gaussians, held, members, 1)
+        group, own_modes = _group_of(gaussians, modes, members, 1)
         _copy(new, group[0])
-        fixed.fill(rules.hold_shapes)
+        own_modes.fill(HELD if rules.hold_shapes else FREE)
         exposed = _with(residual, island, group[1:], 1.0)
         patch = _patch(island, exposed, group, 5 * max(rules.max_beams, 4.0), 0.0)
-        kept = _settle(group, fixed, patch, island, rules, rejected)
+        kept = _settle(group, own_modes, patch, island, rules, rejected)
         left = _with(exposed, island, group[:kept], -1.0)
         gain = (chi2 - dot(left, left)) / unit
         if kept and (not count or gain > _NEW_GAUSSIAN):
-            count = _exchange(gaussians, held, count, members, group[:kept], fixed)
+            count = _exchange(gaussians, modes, count, members, group[:kept], own_modes)
             residual, chi2 = left, dot(left, left)
         else:
             failures += 1
             for n in range(len(untried)):
                 untried[n] &= distance2(new, island.x[n], island.y[n]) > FWHM_PER_SIGMA**2
     if count == 1 and not rules.hold_shapes and len(gaussians) > 1:
-        count = _as_pair(gaussians, held, island, rules, chi2, unit)
+        count = _as_pair(gaussians, modes, island, rules, chi2, unit)
     return count
 
 
 @kernel
 def _exchange(
-    gaussians: Floats, held: Flags, count: int, old: Ints, new: Floats, fixed: Flags
+    gaussians: Floats, modes: Ints, count: int, old: Ints, new: Floats, new_modes: Ints
 ) -> int:
     """Drop the rows ``old`` and append ``new``. Returns the new count."""
     for k in old:
@@ -260,7 +277,7 @@ def _exchange(
     for k in range(count + len(new)):
         if k >= count or gaussians[k, PEAK]:
             _copy(gaussians[k] if k < count else new[k - count], gaussians[total])
-            held[total] = held[k] if k < count else fixed[k - count]
+            modes[total] = modes[k] if k < count else new_modes[k - count]
             total += 1
     return total
 
@@ -270,7 +287,7 @@ def polish(
     island: Island,
     rules: Rules,
     gaussians: Floats,
-    held: Flags,
+    modes: Ints,
     points: Floats,
     covariances: Floats,
 ) -> None:
@@ -279,19 +296,19 @@ def polish(
     lone, joint = len(gaussians) == 1, 1 < len(gaussians) <= GROUP
     for k in range(len(gaussians)):
         members = _nearest(gaussians, gaussians[k], GROUP if joint else _LARGE_GROUP)
-        group, fixed = _group_of(gaussians, held, members, 0)
+        group, own_modes = _group_of(gaussians, modes, members, 0)
         exposed = _with(residual, island, group, 1.0)
         stiffness = _STIFFNESS * lone / (1 + (gaussians[k, PEAK] / _STIFF_BELOW_SNR) ** 2)
         patch = _patch(island, exposed, group, 12.0, stiffness)
         if not joint:  # those were just fitted together
             refit = group.copy()
-            fit(refit, fixed, patch, island.beam, rules.max_beams)
+            fit(refit, own_modes, patch, island.beam, rules.max_beams)
             flags = 0
             for n in range(len(members)):
-                flags |= flag_of(refit[n], fixed[n], island, rules)
+                flags |= flag_of(refit[n], own_modes[n] == HELD, island, rules)
             if not flags:
                 group, residual = refit, _with(exposed, island, refit, -1.0)
                 for n in range(len(members)):
                     _copy(group[n], gaussians[members[n]])
-        points[k], covariance = uncertainties(group, fixed, patch, island.beam)
+        points[k], covariance = uncertainties(group, own_modes, patch, island.beam)
         _copy(covariance.ravel(), covariances[k].ravel())

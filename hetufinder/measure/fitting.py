@@ -136,7 +136,7 @@ def _fit_batch(
     for n in batch:
         a, b = starts[n], starts[n + 1]
         island = Island(x[a:b], y[a:b], values[a:b], inner[a:b], boxes[n], beams[n])
-        own, held = gaussians[slots[n] : slots[n + 1]], np.zeros(slots[n + 1] - slots[n], np.bool_)
-        count = decompose(island, rules, own, held, rejected[n])
+        own, modes = gaussians[slots[n] : slots[n + 1]], np.zeros(slots[n + 1] - slots[n], np.int64)
+        count = decompose(island, rules, own, modes, rejected[n])
         own[count:].fill(0.0)
-        polish(island, rules, own[:count], held, points[slots[n] :], covariances[slots[n] :])
+        polish(island, rules, own[:count], modes, points[slots[n] :], covariances[slots[n] :])

@@ -9,7 +9,7 @@ import numpy as np
 
 from hetufinder.arrays import Flags, Floats, Ints
 from hetufinder.image.gaussians import FWHM_PER_SIGMA, PEAK, XX, XY, YY, X, Y
-from hetufinder.measure.least_squares import area
+from hetufinder.measure.least_squares import area, beam_ratios
 from hetufinder.parallel import kernel
 
 FAINT, TOO_BRIGHT, OFF_IN_X, OFF_IN_Y, WIDE_IN_X, WIDE_IN_Y, LARGE, SMALL, OVERHANGS = (
@@ -60,10 +60,12 @@ def _is_inside(island: Island, x: float, y: float) -> bool:
 
 @kernel
 def _overhangs(gaussian: Floats, island: Island, fwhms: float) -> bool:
+    """The axis ratio is taken relative to the beam's, so that a long beam flags no points."""
+    wide, narrow = beam_ratios(gaussian, island.beam)
+    if wide <= 4 * narrow:
+        return False
     middle = (gaussian[XX] + gaussian[YY]) / 2
     split = math.hypot((gaussian[XX] - gaussian[YY]) / 2, gaussian[XY])
-    if middle + split <= 4 * (middle - split):
-        return False
     angle = 0.5 * math.atan2(2 * gaussian[XY], gaussian[XX] - gaussian[YY])
     reach = fwhms * FWHM_PER_SIGMA * math.sqrt(middle + split)
     dx, dy = reach * math.cos(angle), reach * math.sin(angle)

@@ -16,6 +16,7 @@ from hetufinder.measure.components import Components
 from hetufinder.measure.photometry import Fluxes
 from hetufinder.parallel import kernel
 
+_NARROWEST = 0.2  # of the beam's variance
 PATCH_FWHM = 1.0  # grow islands by this much to make the patches
 
 
@@ -28,8 +29,8 @@ class Forced:
 def _templates(parts: Components, unit: Ints, beam: Floats) -> Floats:
     """The Gaussians as ``beam`` would show them, with one Jy in each unit."""
     gaussians = parts.gaussians.copy()
-    if not np.allclose(beam, parts.beam, rtol=1e-4, atol=1e-4):
-        gaussians[:, SHAPE] = beam + deconvolved(parts.shape, parts.beam)
+    floor = _NARROWEST * beam
+    gaussians[:, SHAPE] = floor + deconvolved(parts.shape + beam - parts.beam, floor)
     share = parts.flux / np.bincount(unit, parts.flux)[unit]
     gaussians[:, PEAK] = share * area_of(beam) / area_of(gaussians[:, SHAPE])
     return gaussians

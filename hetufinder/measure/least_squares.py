@@ -11,10 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats, Ints
+from hetufinder.arrays import Floats, Ints
 from hetufinder.image.gaussians import PEAK, XX, XY, YY, X, Y
 from hetufinder.parallel import kernel
 
+# How free a Gaussian's shape is: wholly; up to twice the beam's axis ratio; not at all.
+FREE, STUBBY, HELD = range(3)
+
+_STUBBY = 3.99
 _MAX_STEPS = 60
 _SETTLED = 1e-5  # relative gain in chi-squared at which a fit stops
 _NARROWEST = 0.25  # variance along any axis, in the beam's
@@ -87,10 +91,10 @@ def _profiles(gaussians: Floats, patch: Patch, rows: Floats) -> float:
 
 
 @kernel
-def _derivatives(gaussians: Floats, held: Flags, patch: Patch, rows: Floats) -> None:
-    """Fill the five rows after each profile. A ``held`` shape has none."""
+def _derivatives(gaussians: Floats, modes: Ints, patch: Patch, rows: Floats) -> None:
+    """Fill the five rows after each profile. A held shape has none."""
     for k in range(len(gaussians)):
-        one, free = gaussians[k], 0.0 if held[k] else 1.0
+        one, free = gaussians[k], 0.0 if modes[k] == HELD else 1.0
         scale = 1 / (one[XX] * one[YY] - one[XY] ** 2)
         a, b, c = one[YY] * scale, -one[XY] * scale, one[XX] * scale
         x0, y0, peak, at = one[X], one[Y], one[PEAK], 6 * k
@@ -142,11 +146,14 @@ def beam_ratios(gaussian: Floats, beam: Floats) -> tuple[float, float]:
 
 
 @kernel
-def _confine(gaussian: Floats, beam: Floats, max_beams: float) -> None:
+def confine(gaussian: Floats, mode: int, beam: Floats, max_beams: float) -> None:
     """Bring a shape within its bounds, keeping its axes where they point."""
     wide, narrow = beam_ratios(gaussian, beam)
     new_wide, new_narrow = min(max(wide, _NARROWEST), 6 * max_beams), max(narrow, _NARROWEST)
     new_narrow = min(new_narrow, new_wide)
+    if mode == STUBBY and new_wide > _STUBBY * new_narrow:
+        size = math.sqrt(new_wide * new_narrow)
+        new_wide, new_narrow = size * math.sqrt(_STUBBY), size / math.sqrt(_STUBBY)
     shrink = min(1.0, max_beams / math.sqrt(new_wide * new_narrow))
     new_wide, new_narrow = shrink * new_wide, shrink * new_narrow
     if new_wide != wide or new_narrow != narrow:
@@ -156,23 +163,24 @@ def _confine(gaussian: Floats, beam: Floats, max_beams: float) -> None:
 
 
 @kernel
-def fit(gaussians: Floats, held: Flags, patch: Patch, beam: Floats, max_beams: float) -> float:
+def fit(gaussians: Floats, modes: Ints, patch: Patch, beam: Floats, max_beams: float) -> float:
     """Improve ``gaussians`` (k, 6) in place, and return chi-squared."""
     rows = np.empty((6 * len(gaussians) + 1, len(patch.x)))
     trial = gaussians.copy()
     chi2, damping = _profiles(gaussians, patch, rows), 1e-2
-    normal, moved = np.empty((0, 0)), True
+    normal: Floats = np.empty((0, 0))
+    moved = True
     for _ in range(_MAX_STEPS):
         if moved:
-            _derivatives(gaussians, held, patch, rows)
+            _derivatives(gaussians, modes, patch, rows)
             normal = _products(rows, _weighted(rows, patch))
         step = _solved(normal, damping, normal[-1, :-1])
         for k in range(len(gaussians)):
             for n in range(6):
                 trial[k, n] = gaussians[k, n] + step[6 * k + n]
             trial[k, PEAK] = max(trial[k, PEAK], 0.1 * gaussians[k, PEAK])
-            if not held[k]:
-                _confine(trial[k], beam, max_beams)
+            if modes[k] != HELD:
+                confine(trial[k], modes[k], beam, max_beams)
         tried = _profiles(trial, patch, rows)
         moved = tried < chi2
         settled = abs(chi2 - tried) < _SETTLED * chi2 * (1 + 4 * (len(gaussians) - 1) ** 2)
@@ -217,7 +225,7 @@ def _noise_products(rows: Floats, patch: Patch, beam: Floats) -> Floats:
 
 @kernel
 def uncertainties(
-    gaussians: Floats, held: Flags, patch: Patch, beam: Floats
+    gaussians: Floats, modes: Ints, patch: Patch, beam: Floats
 ) -> tuple[float, Floats]:
     """For the first Gaussian: its peak with the shape held at the beam, and an 8x8 covariance.
 
@@ -227,17 +235,17 @@ def uncertainties(
     count, size = 6 * len(gaussians), len(patch.x)
     rows = np.empty((count + 1, size))
     _profiles(gaussians, patch, rows)
-    _derivatives(gaussians, held, patch, rows)
+    _derivatives(gaussians, modes, patch, rows)
     weighted = _weighted(rows, patch)
     normal = _products(rows, weighted)
 
     wanted, influence = np.zeros((8, count)), np.zeros((8, size))
-    for n in range(3 if held[0] else 6):
+    for n in range(3 if modes[0] == HELD else 6):
         wanted[n, n] = 1.0
     for k in range(len(gaussians)):
         one = gaussians[k]
         wanted[7, 6 * k] = area(one)
-        slope = 0.0 if held[k] else 2 * math.pi**2 * one[PEAK] / area(one)
+        slope = 0.0 if modes[k] == HELD else 2 * math.pi**2 * one[PEAK] / area(one)
         wanted[7, 6 * k + XX], wanted[7, 6 * k + YY] = slope * one[YY], slope * one[XX]
         wanted[7, 6 * k + XY] = -2 * slope * one[XY]
     for n in range(8):

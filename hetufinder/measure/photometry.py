@@ -17,7 +17,7 @@ from hetufinder.parallel import kernel
 from hetufinder.segment.classes import CLASSES, COMPACT, UNCLASSIFIED
 from hetufinder.segment.snapping import Claims, Parts
 
-_BOX_MARGIN_PX = 2
+BOX_MARGIN_PX = 1  # about an island, as in PyBDSF
 _APERTURE_FWHM = 1.0  # the wings of an extended source lie this far beyond its mask
 
 
@@ -52,7 +52,7 @@ def _summed(total: Floats, count: Array, noise: Floats, beam: Floats) -> Fluxes:
 
 def island_fluxes(image: RadioImage, islands: Segments, noise: Floats) -> Fluxes:
     """Over each island's box and a small margin, without the pixels of other islands."""
-    boxes = islands.boxes + _BOX_MARGIN_PX * np.array([-1, -1, 1, 1])
+    boxes = islands.boxes + BOX_MARGIN_PX * np.array([-1, -1, 1, 1])
     total, count = _box_sums(image.pixels, islands.labels(), boxes)
     return _summed(total, count, noise, image.geometry.beam_at(*islands.centres))
 

@@ -8,13 +8,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetufinder.arrays import Array, Floats, Ints
-from hetufinder.image.gaussians import FWHM_PER_SIGMA, PEAK, SHAPE, X, Y, distance2, value_at
+from hetufinder.image.gaussians import (
+    FWHM_PER_SIGMA,
+    PEAK,
+    SHAPE,
+    X,
+    Y,
+    area_of,
+    distance2,
+    value_at,
+)
 from hetufinder.measure.components import Components
+from hetufinder.measure.least_squares import area
 from hetufinder.options import FitOptions
 from hetufinder.parallel import kernel
 
 _FARTHEST_FWHM = 3.0  # Gaussians farther apart join only through others
 _LINE_SAMPLES = 16
+_COMPACT, _DIFFUSE = 1, 2
+_COMPACT_BEAMS, _DIFFUSE_BEAMS = 2.0, 10.0
+_DIFFUSE_TOLERANCE = 1.7  # the size limit leaves ripples in the model of a smooth cloud
 
 
 @dataclass(frozen=True)
@@ -30,7 +43,7 @@ class Sources:
         return len(self.code)
 
 
-def moments(x: Floats, y: Floats, shape: Floats | float, weight: Floats, group: Ints) -> Floats:
+def moments(x: Array, y: Array, shape: Floats | float, weight: Floats, group: Ints) -> Floats:
     """(n, 5) centroid and covariance of each group of weighted Gaussians or points."""
     total = np.bincount(group, weight)
 
@@ -81,10 +94,15 @@ def group_gaussians(
 ) -> Sources:
     """``parts`` must be in order of island; ``island_noise`` is (n, 2) mean and rms."""
     starts = np.searchsorted(parts.island, np.arange(len(island_noise) + 1))
-    leader = starts[parts.island]
+    leader: Ints = starts[parts.island]
     if not options.group_by_isl:
         dips = options.group_tol * thresh_isl * island_noise[:, 1]
-        leader = _leaders(parts.gaussians, starts, dips, float(options.group_tol))
+        beams = area_of(parts.shape) / area_of(parts.beam)
+        roles = np.select(
+            [beams < _COMPACT_BEAMS, (beams > _DIFFUSE_BEAMS) & (parts.wave == 0)],
+            [_COMPACT, _DIFFUSE],
+        )
+        leader = _leaders(parts.gaussians, roles, starts, dips, float(options.group_tol))
     first, source, sizes = np.unique(leader, return_inverse=True, return_counts=True)
     several, rows = sizes > 1, parts[first]
 
@@ -95,7 +113,7 @@ def group_gaussians(
     shapes = moments(parts.x, parts.y, parts.shape, parts.flux, source)
     whole = np.column_stack([summits[:, PEAK], shapes])
     summed = like_gaussians(
-        whole, np.bincount(source, parts.flux), error, rows.beam, rows.island, noise
+        whole, np.bincount(source, parts.flux).astype(float), error, rows.beam, rows.island, noise
     )
     rows = Components.stacked([rows, summed])[np.arange(len(rows)) + several * len(rows)]
     alone = np.bincount(rows.island)[rows.island] == 1
@@ -125,16 +143,34 @@ def _joins(island: Floats, first: Floats, second: Floats, dip: float, tolerance:
 
 
 @kernel
-def _leaders(gaussians: Floats, starts: Ints, dips: Floats, tolerance: float) -> Ints:
-    """For each Gaussian, the first of those that it is joined to."""
-    leader = np.arange(len(gaussians))
+def _stands_out(island: Floats, roles: Ints, k: int) -> bool:
+    """Whether Gaussian ``k`` is a compact source that is seen against a larger, fainter cloud."""
+    one, cloud = island[k], 0.0
+    if roles[k] != _COMPACT:
+        return False
+    for n in range(len(island)):
+        if roles[n] == _DIFFUSE and distance2(island[n], one[X], one[Y]) < 9:
+            cloud += island[n, PEAK] * area(island[n])
+    return cloud > one[PEAK] * area(one) and one[PEAK] > 0.6 * value_at(island, one[X], one[Y])
+
+
+@kernel
+def _leaders(gaussians: Floats, roles: Ints, starts: Ints, dips: Floats, tolerance: float) -> Ints:
+    """For each Gaussian, the first of those that it is joined to.
+
+    PyBDSF fits no diffuse emission without wavelets. Here it is fitted, and must neither swallow
+    the compact sources in front of it nor fall apart.
+    """
+    leader, apart = np.empty(len(gaussians), np.int64), np.zeros(len(gaussians), np.bool_)
     for n in range(len(dips)):
-        island = gaussians[starts[n] : starts[n + 1]]
+        island, own = gaussians[starts[n] : starts[n + 1]], roles[starts[n] : starts[n + 1]]
         for i in range(starts[n], starts[n + 1]):
+            leader[i], apart[i] = i, tolerance <= 1 and _stands_out(island, own, i - starts[n])
             for j in range(starts[n], i):
-                if leader[i] != leader[j] and _joins(
-                    island, gaussians[i], gaussians[j], dips[n], tolerance
-                ):
+                if leader[i] == leader[j] or ((apart[i] or apart[j]) and roles[i] != roles[j]):
+                    continue
+                reach = tolerance * (_DIFFUSE_TOLERANCE if roles[i] == roles[j] == _DIFFUSE else 1)
+                if _joins(island, gaussians[i], gaussians[j], dips[n], reach):
                     kept, dropped = min(leader[i], leader[j]), max(leader[i], leader[j])
                     for k in range(starts[n], i + 1):
                         leader[k] = kept if leader[k] == dropped else leader[k]

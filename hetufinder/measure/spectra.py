@@ -111,6 +111,10 @@ def measure_spectra(
     patches, _ = islands.grown(image.pixels, image.geometry.beam_px, PATCH_FWHM)
     units = np.arange(len(gaussians)), source_of
     unsure = options.beam_sp_derive and not cube.listed_beams and cube.channels > 1
+    shrink = frequency_hz[0] / frequency_hz
+    under_mean_beam = replace(
+        gaussians, beam=gaussians.beam * np.mean(shrink[list(image.weights)] ** 2)
+    )
     fits: dict[int, list[list[Forced]]] = {}
     noise = {}
     for channel in sorted(set(range(cube.channels)) - set(options.flagchan_list)):
@@ -118,13 +122,14 @@ def measure_spectra(
         noise[channel] = quick_rms(plane)
         if beam is None or not noise[channel] > 0:
             continue
-        beams = [beam, beam.scaled(frequency_hz[0] / frequency_hz[channel])] if unsure else [beam]
-        views = [
-            replace(image, pixels=plane, geometry=replace(image.geometry, beam=b)) for b in beams
-        ]
-        background = background_of(views[0])
+        view = replace(image, pixels=plane, geometry=replace(image.geometry, beam=beam))
+        guesses, background = [(view, gaussians)], background_of(view)
+        if unsure:
+            shrunk = replace(view.geometry, beam=beam.scaled(shrink[channel]))
+            guesses.append((replace(view, geometry=shrunk), under_mean_beam))
         fits[channel] = [
-            [forced_fluxes(v, background, patches, gaussians, u) for u in units] for v in views
+            [forced_fluxes(seen, background, patches, rows, unit) for unit in units]
+            for seen, rows in guesses
         ]
     if options.flagchan_rms and fits:
         usual = np.median([noise[channel] for channel in fits])

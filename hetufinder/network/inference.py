@@ -18,9 +18,9 @@ from torchvision.ops import nms
 from hetufinder.files import replacing
 from hetufinder.segment.classes import COMPACT, OUTPUTS
 
-_PROPOSAL_SCORE = 0.3
-_PROPOSAL_OVERLAP = 0.6
-_SOURCE_SCORE = 0.2  # of being any source at all
+_PROPOSAL_SCORE = 0.6
+_PROPOSAL_OVERLAP = 0.5
+_COMPACT_SCORE, _EXTENDED_SCORE = 0.2, 0.4  # of being any source at all
 _SOURCE_OVERLAP = 0.5
 
 
@@ -76,7 +76,8 @@ class Inference(nn.Module):
         heads = self.model.roi_heads
         features = self.model.backbone(snr[None, None])
         boxes, classes = self._judged(features, self._proposals(features))
-        likely = torch.nonzero(classes.sum(dim=1) > _SOURCE_SCORE)[:, 0]
+        least = torch.where(classes.argmax(dim=1) == COMPACT, _COMPACT_SCORE, _EXTENDED_SCORE)
+        likely = torch.nonzero(classes.sum(dim=1) > least)[:, 0]
         kept = likely[nms(boxes[likely], classes[likely].sum(dim=1), _SOURCE_OVERLAP)]
         boxes, classes = boxes[kept], classes[kept]
 

@@ -10,7 +10,7 @@ from detectron2.modeling.anchor_generator import DefaultAnchorGenerator
 from detectron2.modeling.box_regression import Box2BoxTransform
 from detectron2.modeling.matcher import Matcher
 from detectron2.modeling.poolers import ROIPooler
-from detectron2.modeling.proposal_generator import RPN, StandardRPNHead
+from detectron2.modeling.proposal_generator import StandardRPNHead
 from detectron2.modeling.roi_heads import (
     FastRCNNConvFCHead,
     FastRCNNOutputLayers,
@@ -19,6 +19,7 @@ from detectron2.modeling.roi_heads import (
 
 from hetufinder.network.backbone import NoiseUnitBackbone
 from hetufinder.network.heads import HetuROIHeads
+from hetufinder.network.proposals import Proposals
 from hetufinder.network.transfiner import Transfiner
 from hetufinder.segment.classes import CLASSES
 
@@ -42,7 +43,7 @@ class NetworkConfig:
     refine_nodes: int = 64
 
 
-def _proposals(config: NetworkConfig, shapes: dict[str, ShapeSpec]) -> RPN:
+def _proposals(config: NetworkConfig, shapes: dict[str, ShapeSpec]) -> Proposals:
     ratios = (0.5, 1.0, 2.0)
     anchors = DefaultAnchorGenerator(
         sizes=config.anchor_sizes,
@@ -50,7 +51,7 @@ def _proposals(config: NetworkConfig, shapes: dict[str, ShapeSpec]) -> RPN:
         strides=[shapes[name].stride for name in _PYRAMID],
         offset=0.5,
     )
-    return RPN(
+    return Proposals(
         in_features=list(_PYRAMID),
         head=StandardRPNHead(in_channels=config.pyramid_width, num_anchors=anchors.num_anchors[0]),
         anchor_generator=anchors,

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
 from hetufinder.errors import InputError
 from hetufinder.findings import Findings
 from hetufinder.image.geometry import Geometry
@@ -30,11 +28,7 @@ class Catalogue:
             table = (gaussian_table if self.kind == "gaul" else source_table)(
                 self.findings, self.options
             )
-        if self.findings.image.is_picture:  # it has no flux scale
-            for name, unit in table.units.items():
-                if unit.startswith("Jy"):
-                    table.columns[name] = np.full(len(table), np.nan)
-        return table
+        return table.calibrated(self.findings.jansky)
 
     def names(self, root: str | None = None) -> list[str]:
         """Of the Gaussians or sources."""

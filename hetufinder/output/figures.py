@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -51,12 +52,9 @@ def show_plane(axes: Axes, findings: Findings, kind: str, title: str) -> None:
 
 def _ellipses(axes: Axes, gaussians: Floats, colour: str) -> None:
     major, minor, angle = ellipse_of(gaussians[:, SHAPE])
-    axes.add_collection(
-        EllipseCollection(
-            minor, major, angle, units="xy", offsets=gaussians[:, [X, Y]], offset_transform=axes.transData,
-            facecolors="none", edgecolors=colour, linewidths=0.7,
-        )
-    )  # fmt: skip
+    places = {"offsets": gaussians[:, [X, Y]], "offset_transform": axes.transData, "units": "xy"}
+    style: dict[str, Any] = {"facecolors": "none", "edgecolors": colour, "linewidths": 0.7} | places
+    axes.add_collection(EllipseCollection(minor, major, angle, **style))
 
 
 def _islands(axes: Axes, findings: Findings) -> None:

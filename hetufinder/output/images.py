@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,12 @@ from hetufinder import __version__
 from hetufinder.arrays import Array, Floats
 from hetufinder.errors import Unavailable
 from hetufinder.findings import Findings
-from hetufinder.image.casa import write_casa
+from hetufinder.image.casa import as_casa
 from hetufinder.image.header import header_text
 from hetufinder.image.radio_image import RadioImage
 from hetufinder.output.options import LayoutOptions
 
+_BAND_PIXELS = 2**18
 _GAP_BEAMS = 1.5
 _UNITS = {
     "island_mask": "",
@@ -84,10 +86,9 @@ def _header(image: RadioImage, kind: str, *, padded: bool) -> fits.Header:
     first_hz = (
         float(frequencies[0]) if spans_input and frequencies is not None else image.frequency_hz
     )
+    width_hz = cube.channel_width_hz
     if cube.channels > 1 and frequencies is not None:
         width_hz = float(np.mean(np.diff(frequencies))) * (1 if spans_input else len(image.weights))
-    else:
-        width_hz = cube.channel_width_hz
     header.update(CTYPE3="STOKES", CRVAL3=1.0, CRPIX3=1.0, CDELT3=1.0, CUNIT3="")
     header.update(
         CTYPE4="FREQ", CRVAL4=first_hz or 0.0, CRPIX4=1.0, CDELT4=width_hz or 1.0, CUNIT4="Hz"
@@ -120,9 +121,15 @@ def write_image(path: Path, findings: Findings, kind: str, options: LayoutOption
         whole[image.cube.window] = plane
         plane = whole
     leading = (image.cube.channels, len(image.cube.stokes)) if kind == "island_mask" else (1, 1)
-    data = np.broadcast_to(plane, (*leading, *plane.shape)).astype(">f4", order="C")
-    hdu = fits.PrimaryHDU(data, _header(image, kind, padded=options.pad_image))
-    if options.img_format == "casa":
-        write_casa(path, hdu)
-    else:
-        hdu.writeto(path)
+    header = fits.PrimaryHDU(np.broadcast_to(np.float32(0), (*leading, *plane.shape))).header
+    header.extend(_header(image, kind, padded=options.pad_image))
+    with as_casa(path) if options.img_format == "casa" else nullcontext(path) as target:
+        _stream(target, header, plane, math.prod(leading))
+
+
+def _stream(path: Path, header: fits.Header, plane: Array, repeats: int) -> None:
+    """In bands, since a converted copy of a whole mosaic would not fit beside it."""
+    rows = max(_BAND_PIXELS // plane.shape[1], 1)
+    with fits.StreamingHDU(str(path), header) as stream:
+        for first in [*range(0, len(plane), rows)] * repeats:
+            stream.write(plane[first : first + rows].astype(">f4"))

@@ -31,9 +31,14 @@ class ContentOptions:
     bbs_patches: str | None = option(
         None,
         choice("single", "source", "gaussian", "mask"),
-        "A patch in bbs for: all ('single'), each 'source', each 'gaussian', or each region of a 'mask'.",
+        "Patches in bbs: a 'single' one, or one a 'source', a 'gaussian' or a region of a 'mask'.",
     )
     bbs_patches_mask: str | None = option(None, text, "The image for bbs_patches='mask'.")
+    bbs_header: str = option(
+        "plain",
+        choice("plain", "comment"),
+        "First line of bbs: 'plain' as PyBDSF writes it, or 'comment', the only form Tigger reads.",
+    )
     incl_chan: bool = option(False, boolean, "Add each channel's flux, with spectralindex_do.")
     incl_empty: bool = option(False, boolean, "Add a row to srl for each island without a fit.")
     correct_proj: bool = option(

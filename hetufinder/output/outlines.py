@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from contourpy import contour_generator
 
@@ -21,9 +23,8 @@ COLOURS = {
 
 def outlines(segments: Segments, n: int) -> list[Floats]:
     """Closed (k, 2) rings of x, y around the pixels of segment ``n``, longest first; no holes."""
-    filled, starts = contour_generator(
-        z=np.pad(segments.mask(n), 1), fill_type="OuterOffset"
-    ).filled(0.5, 2)
+    contours: Any = contour_generator(z=np.pad(segments.mask(n), 1), fill_type="OuterOffset")
+    filled, starts = contours.filled(0.5, 2)
     rings = [
         points[: offsets[1]] + segments.boxes[n, :2] - 1
         for points, offsets in zip(filled, starts, strict=True)

@@ -54,21 +54,22 @@ def _ds9_ellipses(catalogue: Catalogue, geometry: Geometry) -> Iterator[str]:
     else:
         table, unit = catalogue.with_geometry(geometry).table, '"'
         least = min(1.0, 3600 * geometry.beam.minor_deg / 2)
-        radii = (np.maximum(3600 * table[axis], least) for axis in ("Maj", "Min"))
-        columns = [table["RA"], table["DEC"], *radii, table["PA"]]
+        axes = (np.maximum(3600 * table[axis], least) for axis in ("Maj", "Min"))
+        columns = [table["RA"], table["DEC"], *axes, table["PA"]]
     for name, x, y, major, minor, angle in zip(
         catalogue.names(), *(c.tolist() for c in columns), strict=False
     ):
         if "_s-" in name[name.rindex("_") :]:  # an island without a fit has no size
             yield f"point({x},{y}) # point=cross width=2 text={{{name}}}"
         else:
-            yield f"ellipse({x},{y},{major:.9f}{unit},{minor:.9f}{unit},{angle + 90:.4f}) # text={{{name}}}"
+            radii = f"{major:.9f}{unit},{minor:.9f}{unit}"
+            yield f"ellipse({x},{y},{radii},{angle + 90:.4f}) # text={{{name}}}"
 
 
 def ds9_lines(catalogue: Catalogue) -> Iterator[str]:
     geometry, system = _for_ds9(catalogue.findings.image.geometry)
     yield "# Region file format: DS9 version 4.0"
-    yield 'global color=green font="helvetica 10 normal" select=1 highlite=1 edit=1 move=1 delete=1 include=1 fixed=0 source'
+    yield 'global color=green font="helvetica 10 normal" select=1 highlite=1 include=1 fixed=0'
     yield system
     yield from (_ds9_outlines if catalogue.kind == "hetu" else _ds9_ellipses)(catalogue, geometry)
 
@@ -87,10 +88,11 @@ def star_lines(catalogue: Catalogue) -> Iterator[str]:
     for ra, dec, major, minor, angle, peak in catalogue.table.rows(*names):
         place = "{1:2} {2:2} {3:6.3f} ".format(*sexagesimal(ra / 15, 3, wrap=24))
         place += "{}{:02} {:2} {:6.3f}".format(*sexagesimal(dec, 3))
-        yield f"{place} {3600 * major:9.4f} {3600 * minor:9.4f} {angle:7.2f} {4:2} {peak:13.7f} {'':10}"
+        shape = f"{3600 * major:9.4f} {3600 * minor:9.4f} {angle:7.2f}"
+        yield f"{place} {shape} {4:2} {peak:13.7f} {'':10}"
 
 
-def casa_position(ra_deg: float, dec_deg: float, decimals: int) -> tuple[str, str]:
+def casa_position(ra_deg: float, dec_deg: float, *, decimals: int) -> tuple[str, str]:
     """``hh:mm:ss.sss`` and ``+dd.mm.ss.sss``, as CASA and makesourcedb read them."""
     _, hours, minutes, seconds = sexagesimal(ra_deg / 15, decimals, wrap=24)
     sign, degrees, arcmin, arcsec = sexagesimal(dec_deg, decimals)
@@ -115,9 +117,8 @@ def casabox_lines(catalogue: Catalogue) -> Iterator[str]:
     low, high = (
         np.column_stack(geometry.to_sky(*([rows.x, rows.y] + sign * reach))) for sign in (-1, 1)
     )
+    decimals = decimals_for(geometry)
     yield "#CRTFv0 CASA Region Text Format version 0"
     for corners in zip(low, high, strict=True):
-        first, second = (
-            ", ".join(casa_position(*corner, decimals_for(geometry))) for corner in corners
-        )
+        first, second = (", ".join(casa_position(*at, decimals=decimals)) for at in corners)
         yield f"box [[{first}], [{second}]] coord=J2000"

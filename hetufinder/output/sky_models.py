@@ -14,7 +14,7 @@ from hetufinder.errors import InputError
 from hetufinder.image.companion import read_companion
 from hetufinder.output.catalogue import Catalogue
 from hetufinder.output.regions import casa_position, decimals_for
-from hetufinder.output.table import as_token, sexagesimal
+from hetufinder.output.table import as_token
 
 _USUAL_INDEX = -0.8
 _LEAST_AXIS_DEG = 1e-5  # SAGECal needs both axes of a Gaussian
@@ -83,7 +83,8 @@ def bbs_lines(catalogue: Catalogue) -> Iterator[str]:
         "SpectralIndex='[]'",
     ]
     # Unless told that angles are from local north, DP3 takes them from north at the phase centre.
-    yield "format = " + ", ".join(fields + ["OrientationIsAbsolute"] * options.correct_proj)
+    layout = ", ".join(fields + ["OrientationIsAbsolute"] * options.correct_proj)
+    yield f"format = {layout}" if options.bbs_header == "plain" else f"# ({layout}) = format"
 
     members: dict[str, list[int]] = {}
     for n in np.argsort(-rows[:, 2], kind="stable"):
@@ -98,7 +99,7 @@ def bbs_lines(catalogue: Catalogue) -> Iterator[str]:
             ra, dec, *stokes, major, minor, angle, index = rows[n].tolist()
             cells = [names[n], "GAUSSIAN" if major else "POINT", *[patch] * bool(patch)]
             cells += [
-                *casa_position(ra, dec, decimals),
+                *casa_position(ra, dec, decimals=decimals),
                 *(f"{flux:.5e}" if flux else "0.0" for flux in stokes),
             ]
             cells += [f"{value:.6g}" for value in (3600 * major, 3600 * minor, angle)]
@@ -114,8 +115,8 @@ def sagecal_lines(catalogue: Catalogue) -> Iterator[str]:
     for n in np.argsort(-rows[:, 2], kind="stable"):
         ra, dec, *stokes, major, minor, angle, index = rows[n].tolist()
         shape = (max(major, least) / 2, max(minor, least) / 2, angle - 90) if major else (0, 0, 0)
-        place = "{1} {2} {3:.{4}f} ".format(*sexagesimal(ra / 15, decimals, wrap=24), decimals)
-        place += "{}{} {} {:.{}f}".format(*sexagesimal(dec, decimals), decimals)
+        hours, degrees = casa_position(ra, dec, decimals=decimals)
+        place = f"{hours.replace(':', ' ')} {degrees.replace('.', ' ', 2)}"
         numbers = (*stokes, index, 0, *map(math.radians, shape), frequency)
         yield f"{'G' if major else 'P'}{names[n]} {place} " + " ".join(
             f"{value:.7g}" for value in numbers

@@ -59,7 +59,8 @@ def summary_lines(findings: Findings) -> list[str]:
     image = findings.image
     (rows, columns), beam = image.pixels.shape, image.geometry.beam
     scale, unit = (1, "px") if image.is_picture else (3600, "arcsec")
-    about = f"{image.name}: {columns} x {rows} pixels, beam {scale * beam.major_deg:.4g} x {scale * beam.minor_deg:.4g} {unit}"
+    axes = f"{scale * beam.major_deg:.4g} x {scale * beam.minor_deg:.4g} {unit}"
+    about = f"{image.name}: {columns} x {rows} pixels, beam {axes}"
     lines = [about + (f", {image.frequency_hz / 1e6:.6g} MHz" if image.frequency_hz else "")]
     if (detection := findings.detected) is not None:
         noise = "" if image.is_picture else f"median rms {findings.typical_rms:.3g} Jy/beam, "

@@ -32,6 +32,13 @@ class Table:
     def rows(self, *names: str) -> Iterator[tuple[Any, ...]]:
         return zip(*(self.columns[name].tolist() for name in names), strict=True)
 
+    def calibrated(self, jansky: float) -> Table:
+        """With every flux and brightness multiplied by ``jansky``."""
+        columns = {
+            n: v * jansky if self.units[n].startswith("Jy") else v for n, v in self.columns.items()
+        }
+        return Table(columns, self.units)
+
     def stacked(self, below: Table) -> Table:
         """The rows of ``below`` after these. Columns that it lacks are NaN there."""
         missing = np.full(len(below), np.nan)

@@ -10,6 +10,7 @@ from pathlib import Path
 from hetufinder.errors import InputError, Unavailable
 from hetufinder.files import replacing
 from hetufinder.findings import Findings
+from hetufinder.image.casa import is_casa_image
 from hetufinder.image.radio_image import input_files
 from hetufinder.output import regions, sky_models, tables
 from hetufinder.output.catalogue import Catalogue
@@ -58,7 +59,7 @@ def check_target(path: Path, findings: Findings) -> None:
             raise InputError(
                 f"{path} is an input of this run and is never overwritten. Choose another name."
             )
-    if path.is_dir() and not (path / "table.dat").exists():
+    if path.is_dir() and not is_casa_image(path):
         raise InputError(f"{path} is a folder. Name a file in it.")
 
 
@@ -79,7 +80,7 @@ def check_format(name: str, catalogue: Catalogue) -> Format:
     chosen = WRITERS[name]
     if catalogue.kind not in chosen.kinds:
         raise Unavailable(
-            f"The format {name} cannot hold a {catalogue.kind} list. Use {' or '.join(chosen.kinds)}."
+            f"The format {name} cannot hold {catalogue.kind}. Use {' or '.join(chosen.kinds)}."
         )
     if chosen.needs_sky and catalogue.findings.image.is_picture:
         raise Unavailable(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Floats
+from hetufinder.arrays import Array, Floats
 from hetufinder.image.gaussians import ellipse_of
 from hetufinder.image.radio_image import RadioImage
 from hetufinder.parallel import kernel
@@ -25,7 +25,7 @@ class View:
     offset: Floats
     size: tuple[int, int]  # rows, columns
 
-    def from_image(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    def from_image(self, x: Array, y: Array) -> tuple[Floats, Floats]:
         (a, b), (c, d) = self.matrix
         return a * x + b * y + self.offset[0], c * x + d * y + self.offset[1]
 

@@ -28,8 +28,9 @@ def _statements(text: str) -> Iterator[tuple[int, str]]:
         first = first if pending else number
         bare = re.sub(_QUOTED, "", line)
         depth += sum(map(bare.count, "([")) - sum(map(bare.count, ")]"))
-        pending.append(line.removesuffix("\\"))
-        if depth <= 0 and not line.endswith("\\"):
+        goes_on = line.endswith((" \\", ",\\"))  # a Windows folder may end in one too
+        pending.append(line[:-1] if goes_on else line)
+        if depth <= 0 and not goes_on:
             yield first, " ".join(pending)
             pending, depth = [], 0
     if pending:
@@ -56,7 +57,8 @@ def _setting(statement: str, task_name: str, known: Mapping[str, Option]) -> tup
 
 
 def parse_parset(text: str, task_name: str, known: Mapping[str, Option]) -> dict[str, Any]:
-    values, lines = {}, {}
+    values: dict[str, Any] = {}
+    lines: dict[str, int] = {}
     for number, statement in _statements(text):
         try:
             if setting := _setting(statement, task_name, known):

@@ -36,8 +36,9 @@ def _wanted(values: Values, options: Options) -> ProductOptions:
     if options.stop_at and (
         products.catalogs or set(products.images) - set(_BEFORE_FITS[options.stop_at])
     ):
+        possible = ", ".join(_BEFORE_FITS[options.stop_at])
         raise InputError(
-            f"stop_at={options.stop_at!r} gives no catalogs, and only the images {', '.join(_BEFORE_FITS[options.stop_at])}."
+            f"stop_at={options.stop_at!r} gives no catalogs, and of images {possible}."
         )
     if "pi" in products.images and not options.polarisation_do:
         raise InputError("The image pi needs polarisation_do=True.")

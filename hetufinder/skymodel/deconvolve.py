@@ -10,7 +10,8 @@ from scipy import fft
 from hetufinder.arrays import Flags, Floats
 from hetufinder.image.gaussians import unit_kernel
 
-_STEPS = (12, 300)
+_STEPS = (20, 300)
+_STEPS_PER_ROOT_SNR = 4.0
 _MAX_PIXEL_STEPS = 1e8
 
 
@@ -36,12 +37,9 @@ def deconvolve(values: Floats, mask: Flags, beam: Floats, rms: float) -> Floats:
         )
 
     data = (np.where(mask, values, 0) / rms).astype(np.float32)
-    steps = np.clip(STEP_SCALE * math.sqrt(max(data.max(), 0)), *_STEPS)
+    steps = np.clip(_STEPS_PER_ROOT_SNR * math.sqrt(max(data.max(), 0)), *_STEPS)
     model = ahead = np.zeros_like(data)
     for step in range(int(min(steps, max(_MAX_PIXEL_STEPS / data.size, _STEPS[0])))):
         previous, model = model, np.maximum(ahead + blurred(data - blurred(ahead)), 0)
         ahead = model + np.float32(step / (step + 3)) * (model - previous)
     return model * np.float32(rms / kernel.sum())
-
-
-STEP_SCALE = 3.0

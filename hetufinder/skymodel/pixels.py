@@ -49,5 +49,5 @@ def sky_model(
 def without_model(image: RadioImage, model: Floats, cores: int = 1) -> Floats:
     """The image minus the Jy/pixel ``model`` restored with the local beam."""
     y, x = np.nonzero(model)
-    restored = np.column_stack([model[y, x], x, y, image.geometry.beam_at(x, y)])
+    restored = np.column_stack([model[y, x], x, y, image.geometry.beam_at(x, y)]).astype(float)
     return subtract(restored, image.pixels.copy(), cores=cores)

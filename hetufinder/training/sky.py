@@ -90,16 +90,14 @@ def _place(
     rng: Generator,
     stamp: Stamp,
     taken: Flags,
-    *,
-    elbow_room: bool = False,
+    needed: Flags | bool,
     near: Placed | None = None,
     gap_px: float = 0,
 ) -> Placed | None:
-    """Find a free place for a stamp's mask, or for all of it, or a place ``near`` another."""
+    """Put a stamp where its ``needed`` pixels are free: anywhere, or ``gap_px`` from another."""
     rows, columns = stamp.pixels.shape
     if max(rows, columns) >= len(taken) or not stamp.mask.any():
         return None
-    needed = stamp.mask | elbow_room
     for _ in range(12):
         y0, x0 = rng.integers(0, [len(taken) - rows, len(taken) - columns])
         if near is not None:
@@ -108,7 +106,7 @@ def _place(
             x0 = round(near.x0 + (near.stamp.pixels.shape[1] - columns) / 2 + offset.real)
         placed = Placed(stamp, int(x0), int(y0))
         inside = 0 <= y0 <= len(taken) - rows and 0 <= x0 <= len(taken) - columns
-        if inside and (near is not None or not (taken[placed.window] & needed).any()):
+        if inside and not (taken[placed.window] & needed).any():
             taken[placed.window] |= stamp.mask
             return placed
     return None
@@ -123,18 +121,25 @@ def populate(
     extended: int,
     real: Sequence[Stamp] = (),
 ) -> tuple[Placed, ...]:
-    """Scatter sources over a square sky. About one compact source in 25 gets a close neighbour."""
-    taken = np.zeros((size, size), bool)
+    """Scatter sources over a square sky.
+
+    Galaxies are far commoner here than on the sky. So that the network does not learn to join
+    whatever lies together, blends and chance neighbours are made commoner too.
+    """
+    taken, width = np.zeros((size, size), bool), _beam_width(beam)
     labels = rng.choice(list(_EXTENDED_SHARES), extended, p=list(_EXTENDED_SHARES.values()))
     galaxies = [*real, *(extended_stamp(rng, beam, str(label)) for label in labels)]
-    sources = [_place(rng, stamp, taken, elbow_room=rng.random() < 0.85) for stamp in galaxies]
-    for _ in range(compact):
-        sources.append(first := _place(rng, compact_stamp(rng, beam), taken))
-        if first is not None and rng.random() < 0.04:
+    sources = [_place(rng, one, taken, one.mask | (rng.random() < 0.85)) for one in galaxies]
+    for stamp in (compact_stamp(rng, beam) for _ in range(compact)):
+        sources.append(_place(rng, stamp, taken, stamp.mask))
+    for first in [source for source in sources if source is not None]:
+        if first.stamp.label == "cs" and rng.random() < 0.05:
             snr = max(4.5, float(first.stamp.pixels.max()) * log_uniform(rng, 0.2, 1))
-            gap_px = rng.uniform(1.4, 4) * _beam_width(beam)
-            second = compact_stamp(rng, beam, snr)
-            sources.append(_place(rng, second, taken, near=first, gap_px=gap_px))
+            blend, gap_px = compact_stamp(rng, beam, snr), rng.uniform(1.4, 4) * width
+            sources.append(_place(rng, blend, taken, False, first, gap_px))
+        elif rng.random() < 0.2:
+            stranger, gap_px = compact_stamp(rng, beam), rng.uniform(2.5, 12) * width
+            sources.append(_place(rng, stranger, taken, stranger.mask, first, gap_px))
     return tuple(source for source in sources if source is not None)
 
 
@@ -150,7 +155,7 @@ def observe(sources: Sequence[Placed], noise: Floats) -> Floats:
 def _real_stamps(rng: Generator, cutouts: Sequence[Cutout], beam: Floats) -> list[Stamp]:
     weights = np.array([cutout.weight for cutout in cutouts])
     stamps = []
-    for index in rng.choice(len(cutouts), rng.integers(1, 4), p=weights / weights.sum()):
+    for index in rng.choice(len(cutouts), rng.integers(1, 5), p=weights / weights.sum()):
         cutout = cutouts[index]
         scale = _beam_width(beam) / BEAM_PX * rng.uniform(0.95, 1.2)
         pixels, window, mask = cutout.turned(rng, scale)
@@ -166,13 +171,15 @@ def training_sky(rng: Generator, size: int, cutouts: Sequence[Cutout] = ()) -> S
     width, ratio = BEAM_PX * rng.uniform(0.9, 1.15), np.sqrt(rng.uniform(1, MAX_BEAM_RATIO + 0.05))
     beam = gauss.shape_of(width * ratio, width / ratio, rng.uniform(0, 180))
     scale = (size / 192) ** 2 * (rng.random() > 0.02)
-    real = _real_stamps(rng, cutouts, beam) if cutouts and scale and rng.random() < 0.65 else []
+    clipped = rng.random() < 0.15  # some images are published with their noise cut away
+    with_real = cutouts and scale and (clipped or rng.random() < 0.65)
+    real = _real_stamps(rng, cutouts, beam) if with_real else []
     sources = populate(
         rng,
         size,
         beam,
-        compact=rng.poisson(scale * log_uniform(rng, 2, 30)),
-        extended=rng.poisson(scale * (1.2 if real else 3)),
+        compact=rng.poisson(scale * log_uniform(rng, 2, 24)),
+        extended=rng.poisson(scale * (1 if real else 3)),
         real=real,
     )
     snr = observe(sources, artefacts.survey_noise(rng, size, beam))
@@ -181,7 +188,7 @@ def training_sky(rng: Generator, size: int, cutouts: Sequence[Cutout] = ()) -> S
     if rng.random() < 0.08:
         snr += artefacts.foreground(rng, size, beam)
     snr *= rng.uniform(0.85, 1.15)  # the rms map is never exact
-    if rng.random() < 0.08:  # some images are published with their noise clipped away
+    if clipped:
         snr[snr < rng.uniform(2.5, 3.2)] = 0
     if rng.random() < 0.15:
         snr[_blank_margin(rng, size, sources)] = 0
