@@ -1,0 +1,127 @@
+"""The shipped network, and how its instances become physical sources."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.signal import fftconvolve
+
+from hetufinder import pipeline
+from hetufinder.segment.tiling import Instance, find_instances
+from hetufinder.training.demo_field import demo_field
+from skies import FIELDS, RMS, blob, grid_sky, needs_shared, plane, run, sky, table
+
+
+def double(x, y, scale=1.0):
+    """Two hot spots with lobes behind them, and a core: 0.061 Jy."""
+    parts = [(x, y, 0.001)]
+    for side in (-1, 1):
+        parts.append(
+            (x + side * 16 * scale, y + side * 8 * scale, 0.015, (2 * scale, 2 * scale, 0))
+        )
+        parts.append(
+            (x + side * 12 * scale, y + side * 6 * scale, 0.015, (10 * scale, 5 * scale, -63))
+        )
+    return parts
+
+
+@pytest.mark.parametrize("beam", [(3, 3, 0), (4.2, 3.4, 25), (9, 8, 0), (8, 4, 60)])
+def test_a_double_is_one_source_whatever_the_pixel_size(beam):
+    scale = np.sqrt(beam[0] * beam[1]) / 3.5
+    hdu = sky([*double(150, 150, scale), (40, 250, 0.01)], (300, 300), beam=beam)
+    galaxy, point = table(run(hdu, hetu_do=True), "hetu")
+    assert (galaxy["label"], point["label"]) == ("fr2", "cs")
+    assert abs(galaxy["int_flux"] - 0.061) < 3 * galaxy["err_int_flux"] < 0.003
+
+
+def test_the_network_changes_no_flux_and_every_island_has_one_owner():
+    hdu = demo_field(512, 7)
+    on, off = run(hdu, hetu_do=True), run(hdu)
+    for kind in ("gaul", "srl"):
+        for name in ("Total_flux", "RA", "DEC"):
+            assert np.array_equal(table(on, kind)[name], table(off, kind)[name])
+    assert (
+        set(table(off, "hetu")["label"]) == {"unclassified"} and len(table(off, "hetu")) == off.nisl
+    )
+    for image in (on, off):
+        rows, owners = table(image, "hetu"), plane(image, "source_mask")
+        assert owners[plane(image, "island_mask") > 0].all()
+        assert set(owners.ravel()) == {0, *rows["Hetu_id"]}
+        assert set(table(image)["Hetu_id"]) <= set(rows["Hetu_id"])
+        assert rows["int_flux"].sum() == pytest.approx(image.total_flux_gaus, rel=0.01)
+
+
+def test_the_result_does_not_depend_on_where_tiles_fall(monkeypatch):
+    hdu, results = demo_field(640, 3), []
+    for core_px in (2048, 352, 160):
+        monkeypatch.setattr(pipeline, "find_instances", partial(find_instances, core_px=core_px))
+        results.append(table(run(hdu, hetu_do=True), "hetu"))
+    assert np.sum(results[0]["label"] != "cs") > 15
+    for other in results[1:]:
+        for name in ("label", "box", "mask", "int_flux"):
+            assert np.array_equal(other[name], results[0][name]), name
+        assert_allclose(other["score"], results[0]["score"], atol=0.02)
+
+
+def test_a_crowded_tile_has_no_cap_on_detections():
+    hdu, _ = grid_sky(20 * RMS, count=36, gap=26, beam=(3, 3, 0))
+    labels = table(run(hdu, hetu_do=True), "hetu")["label"]
+    assert np.sum(labels == "cs") > 0.95 * 36**2
+
+
+def test_empty_sky_is_not_shown_to_the_network(monkeypatch):
+    sizes = []
+
+    def backend(snr):
+        sizes.append(snr.size)
+        return np.empty((0, 4)), np.empty((0, 5)), [], []
+
+    monkeypatch.setattr(pipeline, "load_backend", lambda *_: backend)
+    run(sky([(900, 700, 0.01)], (1500, 1500)), hetu_do=True, thresh_pix=7)
+    assert 0 < sum(sizes) < 0.1 * 1200**2
+
+
+def test_masks_claim_by_pixel_not_by_box_and_the_better_instance_wins(monkeypatch):
+    band = np.abs(np.subtract.outer(np.arange(28), np.arange(28))) < 6
+    galaxy = Instance(
+        np.array([40.0, 40, 100, 100]), np.array([0, 0.1, 0.8, 0, 0]), band.astype("f4")
+    )
+    weaker = Instance(galaxy.box, np.array([0, 0, 0, 0.5, 0]), galaxy.mask)
+    lobe = Instance(
+        np.array([44.0, 44, 56, 56]), np.array([0.6, 0, 0, 0, 0]), np.ones((28, 28), "f4")
+    )
+    monkeypatch.setattr(pipeline, "find_instances", lambda *_, **__: [lobe, weaker, galaxy])
+    hdu = sky([(50, 50, 0.02), (90, 90, 0.01), (90, 50, 0.005)], beam=(3, 3, 0))
+    joined, stranger = table(run(hdu, hetu_do=True), "hetu")
+    assert (joined["label"], stranger["label"]) == ("fr2", "unclassified")
+    assert_allclose(
+        [joined["score"], joined["int_flux"], stranger["int_flux"]], [0.8, 0.03, 0.005], atol=1e-3
+    )
+
+
+def test_the_sky_model_restores_to_the_true_sky_and_the_residual_is_the_rest():
+    sources = [*double(100, 120), (40.5, 40.5, 0.05), (160.3, 40.7, 0.03, (5, 0, 30))]
+    hdu = sky(sources)
+    image = run(hdu, hetu_do=True)
+    model = plane(image, "sky_model")
+    restored = fftconvolve(model, blob((41, 41), 20, 20, 1), "same")
+    truth = sum(blob(model.shape, *source) for source in sources)
+    assert model.sum() == pytest.approx(0.141, rel=0.015)
+    assert model[90:150, 60:140].min() >= 0 and np.mean(model != 0) < 0.06
+    assert np.sqrt(np.mean((restored - truth)[truth > RMS] ** 2)) < 1.1 * RMS
+    assert_allclose(restored + plane(image, "sky_resid"), hdu.data, atol=1e-7)
+
+
+def test_a_bad_model_file_is_named(tmp_path):
+    (tmp_path / "junk.onnx").write_text("not a network")
+    for name in ("junk.onnx", "missing.onnx"):
+        with pytest.raises(RuntimeError, match=f"Cannot load the model .*{name}"):
+            run(sky(), hetu_do=True, hetu_model=name)
+
+
+@needs_shared
+def test_the_galaxy_of_the_papers_figure_14_is_one_extended_source():
+    galaxy = table(run(FIELDS / "first_j0855.fits.gz", hetu_do=True, outdir="."), "hetu")
+    assert len(galaxy) == 1 and galaxy["label"][0] in ("fr1", "fr2", "ht")
+    assert galaxy["source_name"][0].startswith("J0855")

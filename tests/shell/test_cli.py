@@ -1,0 +1,121 @@
+import inspect
+import os
+import pty
+import subprocess
+import sys
+import termios
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+from astropy.table import Table
+
+import hetutasks
+from hetufinder.shell.cli import main
+from skies import FIELDS, needs_shared, saved, sky
+
+
+def names(folder):
+    return sorted(path.name for path in Path(folder).iterdir())
+
+
+def test_a_parset_with_an_override_writes_the_usual_products(capsys):
+    saved(sky())
+    Path("my.parset").write_text("filename = field.fits\nthresh_pix = 500\n")
+    assert main(["process_image", "my.parset", "thresh_pix=50"]) == 0
+    assert "3 Gaussians in 3 sources" in capsys.readouterr().out
+    assert len(Table.read("field_hetufinder/field.hetu.fits")) == 3
+    kinds = ["gaul", "srl", "hetu", "rms", "gaus_resid", "source_mask", "sky_model", "sky_resid"]
+    assert {f"field.{kind}.fits" for kind in kinds} | {"field.hetu.reg"} <= set(
+        names("field_hetufinder")
+    )
+
+
+def test_the_lotss_parset_runs():
+    assert (
+        main(["process_image", str(files("hetufinder.parsets") / "lotss.parset"), saved(sky())])
+        == 0
+    )
+    assert len(Table.read("field_hetufinder/field.srl.fits")) == 4
+
+
+def test_a_task_is_a_function_and_writes_empty_tables():
+    assert inspect.signature(hetutasks.process_image).parameters["thresh_pix"].default == 5
+    image = hetutasks.process_image(
+        saved(sky([])), outdir="out", catalogs="srl", formats="fits", images=[]
+    )
+    assert image.nsrc == 0 and len(Table.read("out/field.srl.fits")) == 0
+    hetutasks.process_image("field.fits", stop_at="isl", outdir="masks")
+    assert "field.island_mask.fits" in names("masks")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["process_image", "missing.fits"], "missing.fits does not exist"),
+        (["process_image"], "filename="),
+        (["process_image", "field.fits", "tresh_pix=5"], "Did you mean 'thresh_pix'"),
+        (["process_image", "field.fits", "thresh_pix", "=", "5"], "neither a file nor key=value"),
+        (["process_image", "no.parset"], "Cannot read the parset"),
+        (["process_image", "field.fits", "formats=bbs", "catalogs=srl"], "needs gaul"),
+        (["process_image", "field.fits", "outdir=field.fits/x"], "field.fits"),
+        (["proces_image"], "Did you mean 'process_image'"),
+        (["run", "no.py"], "script that exists"),
+    ],
+)
+def test_a_mistake_is_one_line_and_a_failing_exit(words, message, capsys):
+    saved(sky())
+    assert main(words) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line and names(".") == ["field.fits"]
+
+
+def test_help_imports_nothing_heavy_and_the_main_job_no_torch():
+    code = (
+        "import sys; from hetufinder.shell.cli import main; main(sys.argv[1:]); "
+        "print(sorted({'numpy', 'torch', 'detectron2'} & set(sys.modules)))"
+    )
+    for words, heavy in (
+        (["--help"], "[]"),
+        (["process_image", "--help"], "[]"),
+        (["process_image", saved(sky())], "['numpy']"),
+    ):
+        done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
+        assert done.stdout.splitlines()[-1] == heavy and not done.stderr
+
+
+def test_a_terminal_gets_a_progress_bar():
+    reader, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    subprocess.run(
+        [sys.executable, "-m", "hetufinder", "process_image", saved(sky())],
+        stderr=terminal,
+        check=True,
+    )
+    shown = os.read(reader, 10**5).decode()
+    os.close(reader), os.close(terminal)
+    assert "Gaussians" in shown and "HeTu-v2" in shown
+
+
+def test_the_demo_writes_every_product_and_keeps_a_strangers_file():
+    for _ in range(2):
+        image = hetutasks.demo()
+    assert {"cs", "fr1", "fr2"} <= {source.label for source in image.sources}
+    assert {
+        "demo.overview.png",
+        "demo.gaul.skymodel",
+        "demo.hetu.csv",
+        "demo.sky_model.fits",
+    } <= set(names("hetufinder_demo"))
+    saved(sky(), "demo.fits")
+    with pytest.raises(RuntimeError, match="is kept"):
+        hetutasks.demo(outdir=".")
+
+
+@needs_shared
+@pytest.mark.parametrize("path", sorted(FIELDS.rglob("*.fits.gz")), ids=lambda path: path.name)
+def test_every_real_field_runs(path):
+    image = hetutasks.process_image(path, outdir="out", quiet=True)
+    rows = Table.read(next(Path("out").glob("*.hetu.fits")), mask_invalid=False)
+    assert len(rows) > 0 and (rows["err_int_flux"] > 0).all()
+    assert rows["int_flux"].sum() == pytest.approx(image.total_flux_gaus, rel=0.5)
