@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 
 @contextmanager
@@ -23,3 +25,8 @@ def replacing(path: Path) -> Iterator[Path]:
         elif path.exists() and draft.is_dir():
             path.rename(Path(folder, "old"))  # a folder cannot replace another in one step
         draft.replace(path)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value) + "\n", encoding="ascii")

@@ -20,6 +20,7 @@ from hetufinder.measure.polarisation import Polarisation
 from hetufinder.measure.sources import Sources
 from hetufinder.measure.spectra import Spectra
 from hetufinder.options import Options
+from hetufinder.skymodel.model import SkyModel, without_model
 
 Result = TypeVar("Result")
 
@@ -114,15 +115,13 @@ class Findings:
         return self.blanked(render(gaussians, self.image.pixels.shape, cores=self.gauge.cores))
 
     @cached_property
-    def sky_model(self) -> Floats:
-        from hetufinder.skymodel.pixels import sky_model
+    def sky_model(self) -> SkyModel:
+        from hetufinder.skymodel.build import build_model
 
         found, background = self.measurement, self.detection.background
-        return sky_model(
+        return build_model(
             self.image, background, found.gaussians, found.sources, found.physical, self.gauge.cores
         )
 
     def sky_residual(self) -> Floats:
-        from hetufinder.skymodel.pixels import without_model
-
-        return without_model(self.image, self.sky_model, self.gauge.cores)
+        return without_model(self.image, self.sky_model.plane(), self.gauge.cores)

@@ -14,6 +14,7 @@ from hetufinder.values import (
     integer,
     many,
     number,
+    patterns,
     rows,
     text,
 )
@@ -24,6 +25,15 @@ Box = tuple[int, int]
 _POSITIVE = number(above=0)
 _ELLIPSE = (_POSITIVE, _POSITIVE, number())
 _BOX = fixed(integer(2), integer(1))
+
+# Definitions that several tasks share.
+INPUTS = ((), patterns, "The images: patterns such as 'data/*.fits', names, or list files (.txt).")
+MISSING_BEAM = (
+    None,
+    fixed(*_ELLIPSE),
+    "(major, minor, angle) for FITS images without a beam.",
+    "deg",
+)
 
 
 @dataclass(frozen=True)
@@ -212,25 +222,44 @@ class SpectrumOptions:
 
 
 @dataclass(frozen=True)
-class RunOptions:
-    """The network and the run"""
+class StageOptions:
+    """Stages"""
 
     hetu_do: bool = option(True, boolean, "Join and classify sources with the HeTu-v2 network.")
-    hetu_model: str | None = option(
-        None, text, "An ONNX file, or a torch checkpoint (.pt), in place of the shipped model."
-    )
     stop_at: str | None = option(
         None, choice("read", "isl"), "Stop after reading ('read') or after the islands ('isl')."
     )
-    ncores: int | None = option(None, integer(1), "Most cores to use; None is all.")
-    quiet: bool = option(False, boolean, "Print no progress and no summary.")
     psf_vary_do: bool = option(False, boolean, "Not available: True is refused.")
     shapelet_do: bool = option(False, boolean, "Not available: True is refused.")
 
 
 @dataclass(frozen=True)
+class NetworkOptions:
+    """The network"""
+
+    hetu_model: str | None = option(
+        None, text, "An ONNX file, or a torch checkpoint (.pt), in place of the shipped model."
+    )
+    hetu_device: str = option(
+        "cpu",
+        choice("cpu", "cuda"),
+        "Where it runs; 'cuda' needs onnxruntime-gpu, or a checkpoint.",
+    )
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The run"""
+
+    ncores: int | None = option(None, integer(1), "Most cores to use; None is all.")
+    quiet: bool = option(False, boolean, "Print no progress and no summary.")
+
+
+@dataclass(frozen=True)
 class Options(
     RunOptions,
+    NetworkOptions,
+    StageOptions,
     SpectrumOptions,
     WaveletOptions,
     FitOptions,

@@ -27,11 +27,12 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled(function))
 
 
-def available_cores() -> int:
+def cores_for(limit: int | None) -> int:
     """The cores that this process may use, which on a cluster is less than the machine has."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    allowed = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    return min(limit or allowed, allowed)
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item], cores: int) -> list[Result]:

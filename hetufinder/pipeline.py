@@ -24,10 +24,10 @@ from hetufinder.measure.photometry import aperture_fluxes, measure_claims
 from hetufinder.measure.sources import Sources, group_gaussians
 from hetufinder.measure.spectra import channel_frequencies_of, measure_spectra
 from hetufinder.options import Options
-from hetufinder.parallel import available_cores
+from hetufinder.parallel import cores_for
 from hetufinder.segment.backends import Backend, load_backend
 from hetufinder.segment.snapping import Claims, Parts, snap, split_islands
-from hetufinder.segment.tiling import find_instances
+from hetufinder.segment.tiling import find_giants, find_instances
 from hetufinder.segment.view import view_of
 
 STAGES = ("reading", "background", "Gaussians", "wavelets", "HeTu-v2", "spectra")
@@ -42,14 +42,18 @@ def find_sources(
     ``announce`` is called with each name in ``STAGES`` as that stage begins.
     """
     announce("reading")
-    cores = min(options.ncores or available_cores(), available_cores())
+    cores = cores_for(options.ncores)
     image = read_image(options, stored)
     findings = Findings(options, NoiseGauge(image, options.kappa_clip, cores))
     if options.stop_at == "read":
         return findings
     if options.spectralindex_do:
         channel_frequencies_of(image.cube, options)
-    network = load_backend(options.hetu_model) if options.hetu_do and not options.stop_at else None
+    network = (
+        load_backend(options.hetu_model, options.hetu_device)
+        if options.hetu_do and not options.stop_at
+        else None
+    )
 
     announce("background")
     detection, snr = _detect(findings.gauge, options)
@@ -116,7 +120,7 @@ def _measure(
     announce("HeTu-v2")
     parts, claims = _associate(gauge, snr, islands, gaussians, sources, network, options)
     residual = subtract(gaussians.gaussians, image.pixels.copy(), cores=cores)
-    physical = measure_claims(image, background, residual, sources, parts, claims)
+    physical = measure_claims(image, background, snr, residual, sources, parts, claims)
 
     announce("spectra")
     rows, apertures, spectra, polarised = sources.components, None, {}, {}
@@ -161,6 +165,9 @@ def _associate(
     options: Options,
 ) -> tuple[Parts, Claims]:
     view, parts = view_of(gauge.image, snr), split_islands(islands, gaussians, sources)
-    emission = view.from_image(islands.x, islands.y)
-    instances = find_instances(view, *emission, network, cores=gauge.cores) if network else []
+    instances = []
+    if network:
+        emission = view.from_image(islands.x, islands.y)
+        instances = find_instances(view, *emission, network, cores=gauge.cores)
+        instances += find_giants(view, islands, network, cores=gauge.cores)
     return parts, snap(parts, instances, view, options.thresh_isl)

@@ -118,6 +118,14 @@ def many(part: Parser) -> Parser:
     )
 
 
+def patterns(value: Any) -> tuple[str, ...]:
+    """Like ``many(text)``, but one name or pattern may itself hold brackets."""
+    single = (
+        isinstance(value, str) and "," not in value and not value.strip().startswith(("[", "("))
+    )
+    return (text(unquoted(value)),) if single else many(text)(value)
+
+
 def rows(*parts: Parser) -> Parser:
     """A list of ``fixed`` tuples. One tuple alone is a list of one."""
     row = fixed(*parts)

@@ -8,7 +8,7 @@ from typing import Any
 
 from hetufinder.definitions import option, options_of
 from hetufinder.options import INERT, Options
-from hetufinder.shell.tasks import Values, task
+from hetufinder.shell.tasks import Values, task, without
 from hetufinder.values import text
 
 
@@ -17,7 +17,7 @@ class CompareOptions:
     outdir: str | None = option(None, text, "Folder for the report; None is BASE_compare.")
 
 
-@task({n: o for n, o in options_of(Options, CompareOptions).items() if n != "stop_at"} | INERT)
+@task(without(options_of(Options, CompareOptions), "stop_at") | INERT)
 def compare(values: Values) -> dict[str, Any]:
     """Run hetufinder and PyBDSF with the same options, and report how they differ.
 

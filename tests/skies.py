@@ -130,3 +130,16 @@ def nearest(rows, x, y):
 
 def yardstick(script, *arguments):
     return [sys.executable, str(SHARED / "yardstick" / script), *map(str, arguments)]
+
+
+def double(x, y, scale=1.0):
+    """Two hot spots with lobes behind them, and a core: 0.061 Jy."""
+    parts = [(x, y, 0.001)]
+    for side in (-1, 1):
+        parts.append(
+            (x + side * 16 * scale, y + side * 8 * scale, 0.015, (2 * scale, 2 * scale, 0))
+        )
+        parts.append(
+            (x + side * 12 * scale, y + side * 6 * scale, 0.015, (10 * scale, 5 * scale, -63))
+        )
+    return parts

@@ -5,12 +5,14 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
+import numpy as np
+
 from hetufinder.compat.opts import Opts, save_options
 from hetufinder.definitions import pick
 from hetufinder.findings import Findings
 from hetufinder.output.catalogue import Catalogue
 from hetufinder.output.options import ContentOptions, LayoutOptions
-from hetufinder.output.writing import WRITERS, save_catalogue, save_image, writing
+from hetufinder.output.writing import WRITERS, save_catalogue, save_image, save_lines
 
 _IMAGES = {
     "savefits_rmsim": ("rms", "background/{}.pybdsf.rmsd_I.fits"),
@@ -50,14 +52,12 @@ def _write_catalogues(folder: Path, findings: Findings, opts: Opts) -> None:
 
 def _write_records(folder: Path, findings: Findings, opts: Opts) -> None:
     save_options(folder / "parameters.sav", opts)
-    with writing(folder / "parameters_used", findings) as draft:
-        lines = (f"{name} = {value!r}\n" for name, value in sorted(opts.to_dict().items()))
-        draft.write_text("".join(lines), encoding="utf-8")
+    settings = (f"{name} = {value!r}" for name, value in sorted(opts.to_dict().items()))
+    save_lines(folder / "parameters_used", findings, settings)
     islands = findings.detection.islands
-    with writing(folder / "island_file", findings) as draft:
-        rows = zip(islands.boxes.tolist(), islands.areas, strict=True)
-        lines = (f"{n} {' '.join(map(str, box))} {area}\n" for n, (box, area) in enumerate(rows))
-        draft.write_text("# Isl_id xmin ymin xmax ymax pixels\n" + "".join(lines), encoding="ascii")
+    rows = np.column_stack([np.arange(len(islands)), islands.boxes, islands.areas]).tolist()
+    lines = ["# Isl_id xmin ymin xmax ymax pixels", *(" ".join(map(str, row)) for row in rows)]
+    save_lines(folder / "island_file", findings, lines)
 
 
 def write_archive(parent: Path, findings: Findings, opts: Opts) -> None:

@@ -19,7 +19,7 @@ from astropy.table import Table
 from hetufinder.arrays import Flags, Floats, Ints
 from hetufinder.compat.image import Image
 from hetufinder.compat.registration import is_registered
-from hetufinder.errors import InputError
+from hetufinder.errors import InputError, needing
 
 _NOT_IN_PYBDSF = {"hetu_do", "hetu_model", "hetu_device", "beam_frame", "bunit"}
 _BRIGHT_SIGMA = 10
@@ -119,10 +119,8 @@ def _peer() -> Any:
         raise InputError(
             "compare needs the real PyBDSF, but hetufinder is registered under its name."
         )
-    try:
+    with needing("compare needs PyBDSF (the extra 'bdsf')"):
         import bdsf
-    except ImportError:
-        raise InputError("compare needs PyBDSF: pip install bdsf.") from None
     return bdsf
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from astropy.table import Table, hstack
 from matplotlib.figure import Figure
 
 from hetufinder.compat.comparison import Comparison, signal_to_noise
+from hetufinder.files import write_json
 from hetufinder.output.figures import show_plane
 from hetufinder.output.writing import writing
 
@@ -64,7 +64,6 @@ def write_comparison(folder: Path, comparison: Comparison) -> None:
     for name, table in tables.items():
         with writing(folder / f"{name}.csv", findings) as draft:
             table.write(draft, format="ascii.csv")
-    with writing(folder / "summary.json", findings) as draft:
-        draft.write_text(json.dumps(comparison.figures(), indent=1) + "\n", encoding="ascii")
+    write_json(folder / "summary.json", comparison.figures())
     with writing(folder / "comparison.png", findings) as draft:
         _figure(comparison).savefig(draft, format="png", dpi=100)

@@ -16,7 +16,7 @@ from hetufinder.parallel import kernel
 
 def connected(snr: Floats, *, edge: float, peak: float) -> Segments:
     """Regions at or above ``edge`` that hold a pixel above ``peak``."""
-    index, ids = _flood(
+    index, ids = flood(
         snr.ravel(), snr.shape[1], edge, peak, int(np.count_nonzero(snr >= np.float32(edge)))
     )
     return Segments.of(snr.shape, index, ids)
@@ -85,7 +85,8 @@ def merged(parts: Sequence[Segments]) -> Segments:
 
 
 @kernel
-def _flood(snr: Floats, columns: int, edge: float, peak: float, bound: int) -> tuple[Ints, Ints]:
+def flood(snr: Floats, columns: int, edge: float, peak: float, bound: int) -> tuple[Ints, Ints]:
+    """Flat index and region of each pixel of ``connected``; there are at most ``bound``."""
     rows = len(snr) // columns
     seen = np.zeros(len(snr), np.bool_)
     index, ids = np.empty(bound, np.int64), np.empty(bound, np.int64)

@@ -14,7 +14,7 @@ from hetufinder.parallel import kernel
 
 @dataclass(frozen=True)
 class Segments:
-    """Segment ``n`` is the pixels ``index[starts[n]:starts[n + 1]]``, and is never empty."""
+    """Segment ``n`` is the pixels ``index[starts[n]:starts[n + 1]]``. Reducing needs pixels."""
 
     size: tuple[int, int]
     index: Ints  # flat pixel indices, by segment and then in raster order
@@ -22,7 +22,7 @@ class Segments:
 
     @classmethod
     def of(cls, size: tuple[int, int], index: Ints, ids: Ints) -> Segments:
-        """From pixels and the segment of each, which must leave no id unused."""
+        """From pixels and the segment of each, of which an unused id gives an empty one."""
         keys = np.sort(ids.astype(np.int64) << 32 | index)
         return cls(size, keys & (2**32 - 1), np.concatenate([[0], np.cumsum(np.bincount(ids))]))
 

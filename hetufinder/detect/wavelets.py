@@ -18,7 +18,7 @@ from hetufinder.measure.flags import Rules
 from hetufinder.options import BackgroundOptions, Box, Options
 from hetufinder.parallel import in_slices, kernel
 
-_FILTERS = {"b3": np.array([1, 4, 6, 4, 1], "f4") / 16, "tr": np.array([0, 1, 2, 1, 0], "f4") / 4}
+FILTERS = {"b3": np.array([1, 4, 6, 4, 1], "f4") / 16, "tr": np.array([0, 1, 2, 1, 0], "f4") / 4}
 _MAX_BEAMS = 50.0  # the area of a Gaussian, in the beam of its scale
 _BOX_FILTERS = 5  # the least noise box, in widths of the filter
 _AUTOMATIC_FWHM = 16  # automatic scales end at this many beams
@@ -71,7 +71,7 @@ def search_scales(
     cores: int = 1,
 ) -> tuple[Segments, Components]:
     """The islands and Gaussians with those of every scale among them."""
-    taps, geometry = _FILTERS[options.atrous_lpf], image.geometry
+    taps, geometry = FILTERS[options.atrous_lpf], image.geometry
     plane = subtract(gaussians.gaussians, image.pixels - background.mean, cores=cores)
     confined = options.atrous_orig_isl or bool(options.src_ra_dec)
     found = [(islands, gaussians)]

@@ -9,16 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hetufinder.errors import InputError
+from hetufinder.errors import InputError, needing
 from hetufinder.image.fits_file import read_fits
 from hetufinder.image.stored import Stored, check_size
 
 
 def _image_class() -> Any:
-    try:
+    with needing("CASA images need python-casacore (the extra 'casa')"):
         from casacore.images import image
-    except ImportError:
-        raise InputError("CASA images need python-casacore: pip install python-casacore.") from None
     return image
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from hetufinder.arrays import Floats
-from hetufinder.errors import InputError
+from hetufinder.errors import InputError, NoBeam
 from hetufinder.image.axes import Axes, axis_values, channel_frequencies, find_axes
 from hetufinder.image.beam import Beam, beam_in_cards, beam_in_history
 from hetufinder.image.gaussians import ellipse_of
@@ -120,7 +120,7 @@ class Cube:
             return _PICTURE_BEAM
         if beam := beam_in_cards(self.stored.header) or beam_in_history(self.stored.header):
             return beam
-        raise InputError(
+        raise NoBeam(
             "The header gives no beam (BMAJ and BMIN, a BEAMS table or AIPS history). "
             "Give beam=(major, minor, angle) in degrees."
         )

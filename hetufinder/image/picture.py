@@ -17,22 +17,26 @@ _COOL = (
     ((0, 0.22, 0.96, 1), (0, 0, 1, 1)),
     ((0, 0.53, 1), (0, 1, 1)),
 )
-_LOG_EXPONENT = 1000
+LOG_EXPONENT = 1000
 _CLIP_SIGMA = 3.0
 _RIM_SIGMA = 1.3  # median over 250 FIRST train sources that are published as FITS and as PNG
 
 
+def cool_colours(count: int) -> Floats:
+    """(count, 3) red, green and blue from 0 to 1."""
+    return np.column_stack([np.interp(np.linspace(0, 1, count), *knots) for knots in _COOL])
+
+
 def _from_colours(rgb: Floats, path: Path) -> Floats:
     """Undo the paper's colour map and its log stretch."""
-    levels = np.linspace(0, 1, 1024)
-    colours = np.column_stack([np.interp(levels, *knots) for knots in _COOL])
+    levels, colours = np.linspace(0, 1, 1024), cool_colours(1024)
     level = np.interp(rgb.sum(axis=-1), colours.sum(axis=-1), levels)
     if np.abs(colours[np.rint(level * 1023).astype(int)] - rgb).mean() > 0.02:
         raise InputError(
             f"The colours of {path} are not DS9's 'cool' map, so its brightness cannot be "
             "recovered. Save it in grey, on a linear scale."
         )
-    return (_LOG_EXPONENT**level - 1) / _LOG_EXPONENT
+    return (LOG_EXPONENT**level - 1) / LOG_EXPONENT
 
 
 def is_clipped(levels: Floats) -> bool:

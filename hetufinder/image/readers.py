@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from astropy.io import fits
+from astropy.units import Quantity
 
 from hetufinder.errors import InputError
 from hetufinder.image.casa import read_casa
@@ -52,8 +53,8 @@ def from_memory(image: Any) -> Stored:
         )
     check_size(data.shape[::-1], "The array")
     header = tidied(header)
-    if hasattr(data, "unit"):
-        data, header["BUNIT"] = np.asarray(data), str(data.unit)
+    if isinstance(data, Quantity):
+        data, header["BUNIT"] = data.value, str(data.unit)
     if data.dtype.kind in "fu":  # astropy has scaled these, but may have left the cards
         for key in ("BSCALE", "BZERO", "BLANK"):
             header.remove(key, ignore_missing=True)

@@ -9,6 +9,7 @@ import numpy as np
 from hetufinder.arrays import Array, Flags, Floats, Ints
 from hetufinder.detect.background import Background
 from hetufinder.detect.segments import Segments
+from hetufinder.detect.wings import with_wings
 from hetufinder.image.gaussians import area_of, deconvolved
 from hetufinder.image.radio_image import RadioImage
 from hetufinder.measure.components import Components
@@ -18,7 +19,7 @@ from hetufinder.segment.classes import CLASSES, COMPACT, UNCLASSIFIED
 from hetufinder.segment.snapping import Claims, Parts
 
 BOX_MARGIN_PX = 1  # about an island, as in PyBDSF
-_APERTURE_FWHM = 1.0  # the wings of an extended source lie this far beyond its mask
+_APERTURE_FWHM = 0.8  # beyond the wings that can be seen
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,7 @@ def aperture_fluxes(image: RadioImage, xy: Floats, radius_px: float, noise: Floa
 def measure_claims(
     image: RadioImage,
     background: Background,
+    snr: Floats,
     residual: Floats,
     sources: Sources,
     parts: Parts,
@@ -83,7 +85,14 @@ def measure_claims(
     of_source = np.where(there >= 0, there, of_island[sources.components.island])
     of_source[parts.source[listed]] = claims.of_part[listed]
 
-    apertures, _ = masks.grown(image.pixels, image.geometry.beam_px, _APERTURE_FWHM)
+    source = np.zeros(count, int)
+    source[of_source] = np.arange(len(sources))
+    one_gaussian = np.append(sources.code, "M")[source] != "M"
+    compact = (claims.label == CLASSES[COMPACT]) | ((claims.label == UNCLASSIFIED) & one_gaussian)
+    is_fit = compact & (np.bincount(of_source, minlength=count) == 1)
+
+    spread = with_wings(masks, np.flatnonzero(~is_fit), snr, image.geometry.beam_px)
+    apertures, _ = spread.grown(image.pixels, image.geometry.beam_px, _APERTURE_FWHM)
     values = np.nan_to_num(masks.values(image.pixels) - masks.values(background.mean))
     top, noise = masks.peaks(values), background.under(masks)
     beam = image.geometry.beam_at(masks.x[top], masks.y[top])
@@ -102,11 +111,6 @@ def measure_claims(
         np.column_stack([values[top], shapes]), flux, error, beam, island, noise
     )
 
-    source = np.zeros(count, int)
-    source[of_source] = np.arange(len(sources))
-    one_gaussian = np.append(sources.code, "M")[source] != "M"
-    compact = (claims.label == CLASSES[COMPACT]) | ((claims.label == UNCLASSIFIED) & one_gaussian)
-    is_fit = compact & (np.bincount(of_source, minlength=count) == 1)
     rows = Components.stacked([summed, sources.components])[
         np.where(is_fit, count + source, np.arange(count))
     ]

@@ -1,11 +1,17 @@
-"""A small residual backbone with a feature pyramid, sized for large images on a CPU."""
+"""Backbones with feature pyramids: a small one for large images on a CPU, and the paper's."""
 
 from __future__ import annotations
 
+from itertools import chain
+
 import torch
 from detectron2.layers import Conv2d, ShapeSpec
-from detectron2.modeling import FPN, Backbone
+from detectron2.modeling import FPN, Backbone, ResNet
+from detectron2.modeling.backbone.fpn import LastLevelMaxPool
+from detectron2.modeling.backbone.resnet import BasicStem
 from torch import Tensor, nn
+
+from hetufinder.image.picture import LOG_EXPONENT, cool_colours
 
 
 def conv(inputs: int, outputs: int, *, stride: int = 1, relu: bool = True) -> nn.Module:
@@ -76,3 +82,33 @@ class NoiseUnitBackbone(Backbone):
             )
             features = self.fpn(stem) | {"stem": stem, "image": image}
         return {name: plane.float() for name, plane in features.items()}
+
+
+class StretchedResNet(Backbone):
+    """The paper's backbone: ResNet-101 with ``p2`` ... ``p6``, on its picture of the image.
+
+    Each image is stretched between its own extremes and coloured. The weights start at random, so
+    batch norm is trained, where the paper's code freezes ImageNet's.
+    """
+
+    size_divisibility = 32
+
+    def __init__(self, pyramid: int) -> None:
+        super().__init__()
+        stages = ResNet.make_default_stages(101, norm="BN")
+        for block in chain(*stages):
+            nn.init.zeros_(block.conv3.norm.weight)  # each block starts as the identity
+        names = ["res2", "res3", "res4", "res5"]
+        resnet = ResNet(BasicStem(norm="BN"), stages, out_features=names)
+        self.fpn = FPN(resnet, names, pyramid, top_block=LastLevelMaxPool())
+        colours = torch.from_numpy(cool_colours(256)).float()
+        self.register_buffer("colours", colours - colours.mean(), persistent=False)
+
+    def output_shape(self) -> dict[str, ShapeSpec]:
+        return self.fpn.output_shape()
+
+    def forward(self, snr: Tensor) -> dict[str, Tensor]:
+        low, high = snr.amin(dim=(2, 3), keepdim=True), snr.amax(dim=(2, 3), keepdim=True)
+        level = torch.log10(LOG_EXPONENT * (snr - low) / (high - low).clamp(min=1e-6) + 1) / 3
+        picture = self.colours[(255 * level[:, 0]).clamp(0, 255).long()]
+        return self.fpn(picture.permute(0, 3, 1, 2).contiguous())

@@ -7,23 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from detectron2.modeling import GeneralizedRCNN
 
 from hetufinder.files import replacing
-from hetufinder.network.model import NetworkConfig, build_model
+from hetufinder.network.config import NetworkConfig
+from hetufinder.network.model import HetuV2
 
 
-def save_checkpoint(
-    path: Path, config: NetworkConfig, model: GeneralizedRCNN, **training_state: Any
-) -> None:
+def save_checkpoint(path: Path, model: HetuV2, **training_state: Any) -> None:
+    stored = {"config": asdict(model.config), "model": model.state_dict(), **training_state}
     with replacing(path) as draft:
-        torch.save({"config": asdict(config), "model": model.state_dict(), **training_state}, draft)
+        torch.save(stored, draft)
 
 
-def load_checkpoint(path: Path) -> tuple[NetworkConfig, GeneralizedRCNN, dict[str, Any]]:
-    """The config, the network, and whatever training state was saved with them."""
+def load_checkpoint(path: Path) -> tuple[HetuV2, dict[str, Any]]:
+    """The network, and whatever training state was saved with it."""
     stored = torch.load(path, map_location="cpu", weights_only=True)
-    config = NetworkConfig(**stored.pop("config"))
-    model = build_model(config)
+    model = HetuV2(NetworkConfig(**stored.pop("config")))
     model.load_state_dict(stored.pop("model"))
-    return config, model, stored
+    return model, stored

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import roi_align
 
+from hetufinder.network.config import NetworkConfig
 from hetufinder.network.transfiner import SIDES, BoxFeatures, Transfiner
 from hetufinder.segment.classes import COMPACT
 
@@ -30,20 +31,9 @@ def _true_masks(proposals: list[Instances], side: int) -> Tensor:
 
 
 class HetuROIHeads(StandardROIHeads):
-    """Masks are trained on ``masks_per_image`` boxes and refined on ``refined_per_image``."""
-
-    def __init__(
-        self,
-        *,
-        transfiner: Transfiner,
-        refine_in_features: tuple[str, ...],
-        masks_per_image: int,
-        refined_per_image: int,
-        **standard: Any,
-    ) -> None:
+    def __init__(self, *, transfiner: Transfiner, config: NetworkConfig, **standard: Any) -> None:
         super().__init__(**standard)
-        self.transfiner, self.refine_in_features = transfiner, refine_in_features
-        self.masks_per_image, self.refined_per_image = masks_per_image, refined_per_image
+        self.transfiner, self.config = transfiner, config
 
     def coarse_masks(self, features: Features, boxes: list[Tensor]) -> tuple[Tensor, Tensor]:
         """Pooled features (R, C, 14, 14) and mask logits (R, 1, 28, 28)."""
@@ -52,14 +42,13 @@ class HetuROIHeads(StandardROIHeads):
         return pooled, self.mask_head.layers(pooled)
 
     def box_features(self, features: Features, boxes: list[Tensor]) -> BoxFeatures:
-        image = features[self.refine_in_features[-1]]
-        size = torch._shape_as_tensor(image)[2:].flip(0).to(image)
-        return BoxFeatures([features[name] for name in self.refine_in_features], boxes, size)
+        size = 4 * torch._shape_as_tensor(features["p2"])[2:].flip(0).to(features["p2"])
+        return BoxFeatures([features[name] for name in self.config.refined_from], boxes, size)
 
     def _for_masks(self, image: Instances) -> Instances:
         """A random few of the proposals. Extended sources come first: they have most to teach."""
         rank = torch.rand_like(image.objectness_logits) + 0.8 * (image.gt_classes != COMPACT)
-        return image[rank.argsort(descending=True)[: self.masks_per_image]]
+        return image[rank.argsort(descending=True)[: self.config.masks_per_image]]
 
     def _forward_mask(self, features: Features, instances: list[Instances]) -> dict[str, Tensor]:
         """The training losses. ``network.inference`` runs the same layers to predict."""
@@ -74,9 +63,11 @@ class HetuROIHeads(StandardROIHeads):
         pooled, logits = self.coarse_masks(features, boxes)
         loss = functional.binary_cross_entropy_with_logits(logits, _true_masks(chosen, SIDES[0]))
 
-        few = self.refined_per_image
-        first = torch.cat([torch.arange(len(image)) < few for image in chosen])
-        return {"loss_mask": 2 * loss} | self.transfiner.losses(
+        few = self.config.refined_per_image
+        first = torch.cat(
+            [torch.arange(len(image), device=logits.device) < few for image in chosen]
+        )
+        return {"loss_mask": loss} | self.transfiner.losses(
             self.box_features(features, [image[:few] for image in boxes]),
             pooled[first],
             logits[first].detach().sigmoid(),

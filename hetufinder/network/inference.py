@@ -6,16 +6,18 @@ exhaust and which would make the result depend on the tile. Here every box above
 
 from __future__ import annotations
 
+import math
 import warnings
 from pathlib import Path
 
+import onnx
 import torch
-from detectron2.modeling import GeneralizedRCNN
 from detectron2.structures import Boxes
 from torch import Tensor, nn
 from torchvision.ops import nms
 
 from hetufinder.files import replacing
+from hetufinder.network.model import HetuV2
 from hetufinder.segment.classes import COMPACT, OUTPUTS
 
 _PROPOSAL_SCORE = 0.6
@@ -33,7 +35,7 @@ def _with_spare(rows: Tensor) -> Tensor:
 class Inference(nn.Module):
     """From ``snr`` (H, W), whose sides are multiples of 32, to the tensors named in ``OUTPUTS``."""
 
-    def __init__(self, model: GeneralizedRCNN) -> None:
+    def __init__(self, model: HetuV2) -> None:
         super().__init__()
         self.model = model
 
@@ -46,7 +48,7 @@ class Inference(nn.Module):
             *rpn.rpn_head(planes), anchors.cell_anchors, anchors.strides, strict=True
         ):
             # Anchors are made only where a proposal passes, not for the whole tile.
-            passing = torch.nonzero(logits[0] > torch.logit(torch.tensor(_PROPOSAL_SCORE)))
+            passing = torch.nonzero(logits[0] > math.log(_PROPOSAL_SCORE / (1 - _PROPOSAL_SCORE)))
             kind, y, x = passing.unbind(1)
             centres = (torch.stack([x, y, x, y], dim=1) + anchors.offset) * stride
             place = y * logits.shape[3] + x
@@ -74,7 +76,7 @@ class Inference(nn.Module):
 
     def forward(self, snr: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         heads = self.model.roi_heads
-        features = self.model.backbone(snr[None, None])
+        features = self.model.backbone(self.model.zoomed(snr[None, None]))
         boxes, classes = self._judged(features, self._proposals(features))
         least = torch.where(classes.argmax(dim=1) == COMPACT, _COMPACT_SCORE, _EXTENDED_SCORE)
         likely = torch.nonzero(classes.sum(dim=1) > least)[:, 0]
@@ -88,10 +90,10 @@ class Inference(nn.Module):
         fine = heads.transfiner(
             heads.box_features(features, [padded[extended]]), pooled[extended], coarse[extended]
         )
-        return boxes, classes, coarse[1:, 0], fine[1:]
+        return boxes / self.model.config.zoom, classes, coarse[1:, 0], fine[1:]
 
 
-def export_onnx(model: GeneralizedRCNN, path: Path) -> None:
+def export_onnx(model: HetuV2, path: Path) -> None:
     axes = {"snr": {0: "rows", 1: "columns"}} | {name: {0: f"{name}_count"} for name in OUTPUTS}
     with replacing(path) as draft, warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
@@ -104,3 +106,9 @@ def export_onnx(model: GeneralizedRCNN, path: Path) -> None:
             opset_version=17,
             dynamo=False,
         )
+        exported = onnx.load(draft, format="protobuf")
+        tiling = {"core_px": str(model.config.core_px), "halo_px": str(model.config.halo_px)}
+        onnx.helper.set_model_props(exported, tiling)
+        for node in exported.graph.node:
+            node.doc_string = ""  # it would hold the paths of this machine
+        draft.write_bytes(exported.SerializeToString())

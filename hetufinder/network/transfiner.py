@@ -17,6 +17,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hetufinder.network.config import NetworkConfig
+
 SIDES = (28, 56, 112)
 AMBIGUOUS = 0.2  # at a node less ambiguous than this, the coarser answer stands
 _CONTEXT_SIDE = 7
@@ -137,13 +139,15 @@ class NodeEncoder(nn.Module):
 class EncoderLayer(nn.Module):
     """Self-attention and feed-forward. torch's own layer does not trace for a varying batch."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
-        self.heads = heads
-        self.project, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.feed = nn.Sequential(
-            nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
+        width, wider, self.heads = (
+            config.refine_width,
+            config.refine_feed_width,
+            config.refine_heads,
         )
+        self.project, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.feed = nn.Sequential(nn.Linear(width, wider), nn.ReLU(), nn.Linear(wider, width))
         self.norms = nn.ModuleList([nn.LayerNorm(width), nn.LayerNorm(width)])
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -157,15 +161,16 @@ class EncoderLayer(nn.Module):
 class Transfiner(nn.Module):
     """``channels`` are those of the three feature levels, coarse to fine."""
 
-    def __init__(
-        self, channels: Sequence[int], *, width: int, heads: int, layers: int, nodes: int
-    ) -> None:
+    def __init__(self, channels: Sequence[int], config: NetworkConfig) -> None:
         super().__init__()
-        self.detector = AmbiguityDetector(channels, width // 4, nodes)
+        width = config.refine_width
+        self.detector = AmbiguityDetector(channels, width // 4, config.refine_nodes)
         self.node_encoder = NodeEncoder(channels, width)
         self.context = nn.Conv2d(channels[0], width, 2, stride=2)
         self.context_position = nn.Parameter(0.02 * torch.randn(_CONTEXT_SIDE**2, width))
-        self.sequence_encoder = nn.Sequential(*(EncoderLayer(width, heads) for _ in range(layers)))
+        self.sequence_encoder = nn.Sequential(
+            *(EncoderLayer(config) for _ in range(config.refine_layers))
+        )
         self.pixel_decoder = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1))
 
     def _decide(
@@ -193,21 +198,16 @@ class Transfiner(nn.Module):
     def losses(
         self, features: BoxFeatures, pooled: Tensor, coarse: Tensor, truth: Tensor
     ) -> dict[str, Tensor]:
-        """The paper's L1 refinement and cross-entropy ambiguity losses; truth is (R, 1, 112, 112).
-
-        Cross-entropy joins L1, whose gradient vanishes at a node that is confidently wrong.
-        """
+        """``truth`` is (R, 1, 112, 112)."""
         entropy = functional.binary_cross_entropy_with_logits
-        refine, ambiguity = [], []
+        levels = []
         for side, (level, logits) in zip(
             SIDES, self._decide(features, pooled, coarse), strict=True
         ):
             masks = (functional.avg_pool2d(truth, SIDES[-1] // side) >= 0.5).float()
             target = masks.flatten(1).gather(1, level.nodes)
-            refine.append(functional.l1_loss(logits.sigmoid(), target) + entropy(logits, target))
             lost = ambiguity_of(masks).flatten(1).gather(1, level.candidates)
-            ambiguity.append(entropy(level.logits, lost))
-        return {
-            "loss_refine": 0.5 * torch.stack(refine).mean(),
-            "loss_ambiguity": 0.5 * torch.stack(ambiguity).mean(),
-        }
+            misses = functional.l1_loss(logits.sigmoid(), target), entropy(logits, target)
+            levels.append(torch.stack([*misses, entropy(level.logits, lost)]))
+        names = "loss_refine", "loss_refine_entropy", "loss_ambiguity"
+        return dict(zip(names, torch.stack(levels).mean(dim=0), strict=True))

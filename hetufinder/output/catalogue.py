@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from hetufinder.errors import InputError
 from hetufinder.findings import Findings
 from hetufinder.image.geometry import Geometry
 from hetufinder.output.columns import gaussian_table, source_table
@@ -46,10 +45,3 @@ class Catalogue:
             return self
         gauge = replace(self.findings.gauge, image=replace(image, geometry=geometry))
         return replace(self, findings=replace(self.findings, gauge=gauge))
-
-    def frequency_hz(self) -> float:
-        if (frequency := self.findings.image.frequency_hz) is None:
-            raise InputError(
-                "A sky model needs a frequency, and the header has none. Give frequency= in Hz."
-            )
-        return frequency

@@ -45,7 +45,7 @@ PLANES: dict[str, Callable[[Findings], Array]] = {
     "gaus_resid": lambda f: f.measurement.residual,
     "pi": _polarised_intensity,
     "source_mask": lambda f: f.measurement.physical.masks.labels() + 1,
-    "sky_model": lambda f: f.sky_model,
+    "sky_model": lambda f: f.sky_model.plane(),
     "sky_resid": Findings.sky_residual,
     # Only output_all writes the rest.
     "snr": lambda f: f.detection.background.snr(f.image.pixels),
@@ -116,7 +116,13 @@ def write_image(path: Path, findings: Findings, kind: str, options: LayoutOption
     image, plane = findings.image, PLANES[kind](findings)
     if kind == "island_mask" and options.mask_dilation:
         plane = _dilated(plane, options.mask_dilation, image.geometry.beam_major_px)
-    if options.pad_image:
+    write_plane(path, image, plane, kind, options)
+
+
+def write_plane(
+    path: Path, image: RadioImage, plane: Array, kind: str, options: LayoutOptions
+) -> None:
+    if options.pad_image and plane.shape != image.cube.full_size:
         whole = np.zeros(image.cube.full_size, np.float32)
         whole[image.cube.window] = plane
         plane = whole

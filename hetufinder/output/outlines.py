@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from contourpy import contour_generator
 
-from hetufinder.arrays import Floats
+from hetufinder.arrays import Flags, Floats
 from hetufinder.detect.segments import Segments
 from hetufinder.segment.classes import UNCLASSIFIED
 
@@ -21,12 +21,12 @@ COLOURS = {
 }
 
 
-def outlines(segments: Segments, n: int) -> list[Floats]:
-    """Closed (k, 2) rings of x, y around the pixels of segment ``n``, longest first; no holes."""
-    contours: Any = contour_generator(z=np.pad(segments.mask(n), 1), fill_type="OuterOffset")
-    filled, starts = contours.filled(0.5, 2)
-    rings = [
-        points[: offsets[1]] + segments.boxes[n, :2] - 1
-        for points, offsets in zip(filled, starts, strict=True)
-    ]
+def rings_around(mask: Flags) -> list[Floats]:
+    """Closed (k, 2) rings of x, y around the pixels of a mask, longest first; no holes."""
+    contours: Any = contour_generator(z=np.pad(mask, 1), fill_type="OuterOffset")
+    rings = [points[: ends[1]] - 1 for points, ends in zip(*contours.filled(0.5, 2), strict=True)]
     return sorted(rings, key=len, reverse=True)
+
+
+def outlines(segments: Segments, n: int) -> list[Floats]:
+    return [ring + segments.boxes[n, :2] for ring in rings_around(segments.mask(n))]

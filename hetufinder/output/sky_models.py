@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from hetufinder.arrays import Floats
 from hetufinder.detect.islands import connected
 from hetufinder.errors import InputError
+from hetufinder.findings import Findings
 from hetufinder.image.companion import read_companion
 from hetufinder.output.catalogue import Catalogue
 from hetufinder.output.regions import casa_position, decimals_for
@@ -18,6 +19,25 @@ from hetufinder.output.table import as_token
 
 _USUAL_INDEX = -0.8
 _LEAST_AXIS_DEG = 1e-5  # SAGECal needs both axes of a Gaussian
+
+
+def reference_frequency_hz(findings: Findings) -> float:
+    if findings.image.is_picture:
+        raise InputError("A sky model needs coordinates and fluxes, which a picture lacks.")
+    if findings.image.frequency_hz is None:
+        raise InputError(
+            "A sky model needs a frequency, and the header has none. Give frequency= in Hz."
+        )
+    return float(findings.image.frequency_hz)
+
+
+def makesourcedb_cells(
+    ra: float, dec: float, ellipse_deg: Sequence[float], decimals: int
+) -> tuple[str, tuple[str, str], list[str]]:
+    """The type, the position, and the axes in arcseconds with the angle."""
+    major, minor, angle = ellipse_deg
+    shape = [f"{value:.6g}" for value in (3600 * major, 3600 * minor, angle if major else 0)]
+    return "GAUSSIAN" if major else "POINT", casa_position(ra, dec, decimals=decimals), shape
 
 
 def _model_rows(catalogue: Catalogue) -> Floats:
@@ -58,7 +78,7 @@ def _patches(catalogue: Catalogue) -> list[str | None]:
 
 
 def bbs_lines(catalogue: Catalogue) -> Iterator[str]:
-    options, frequency = catalogue.options, f"{catalogue.frequency_hz():.5e}"
+    options, frequency = catalogue.options, f"{reference_frequency_hz(catalogue.findings):.5e}"
     rows, names, patches = (
         _model_rows(catalogue),
         catalogue.names(options.srcroot),
@@ -97,17 +117,16 @@ def bbs_lines(catalogue: Catalogue) -> Iterator[str]:
             yield f", , {patch}, 00:00:00, +00.00.00"
         for n in own:
             ra, dec, *stokes, major, minor, angle, index = rows[n].tolist()
-            cells = [names[n], "GAUSSIAN" if major else "POINT", *[patch] * bool(patch)]
-            cells += [
-                *casa_position(ra, dec, decimals=decimals),
-                *(f"{flux:.5e}" if flux else "0.0" for flux in stokes),
-            ]
-            cells += [f"{value:.6g}" for value in (3600 * major, 3600 * minor, angle)]
-            yield ", ".join([*cells, frequency, f"[{index:.4g}]", *["true"] * options.correct_proj])
+            kind, place, shape = makesourcedb_cells(ra, dec, (major, minor, angle), decimals)
+            cells = [names[n], kind, *[patch] * bool(patch), *place]
+            cells += [f"{flux:.5e}" if flux else "0.0" for flux in stokes]
+            yield ", ".join(
+                [*cells, *shape, frequency, f"[{index:.4g}]", *["true"] * options.correct_proj]
+            )
 
 
 def sagecal_lines(catalogue: Catalogue) -> Iterator[str]:
-    frequency, rows = catalogue.frequency_hz(), _model_rows(catalogue)
+    frequency, rows = reference_frequency_hz(catalogue.findings), _model_rows(catalogue)
     names, geometry = catalogue.names(catalogue.options.srcroot), catalogue.findings.image.geometry
     decimals, least = decimals_for(geometry), min(_LEAST_AXIS_DEG, geometry.beam.minor_deg / 50)
     yield "# SAGECal sky model; axes and angles are in radians"

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -67,3 +70,15 @@ def sexagesimal(
     minutes, rest = divmod(ticks, 60 * 10**decimals)
     units, minutes = divmod(minutes, 60)
     return "-" if value < 0 else "+", units % wrap if wrap else units, minutes, rest / 10**decimals
+
+
+def unique_names(paths: Iterable[Path], base_of: Callable[[str], str]) -> dict[Path, str]:
+    """A name for each file's products. Files of one name are told apart by their folders."""
+    bases = {path: base_of(path.name) for path in paths}
+    counts = Counter(base.lower() for base in bases.values())
+    return {
+        path: base
+        if counts[base.lower()] == 1
+        else f"{base}-{zlib.crc32(bytes(path.resolve())):08x}"
+        for path, base in bases.items()
+    }

@@ -14,9 +14,9 @@ from hetufinder.errors import InputError
 from hetufinder.output.catalogue import Catalogue
 from hetufinder.output.columns import OWN_COLUMNS
 from hetufinder.output.table import as_line
+from hetufinder.user_tables import as_file_cell
 
 _TITLES = {"gaul": "Gaussian list", "srl": "Source list"}
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _MAX_COLUMNS = 999
 _MAX_PADDED_BYTES = 2**25
 
@@ -83,10 +83,7 @@ def _write_listing(path: Path, catalogue: Catalogue, separator: str) -> None:
 def _write_plain(path: Path, catalogue: Catalogue, delimiter: str) -> None:
     """One line of names, then the rows, as in the HeTu-v2 paper."""
     columns = {name: values.tolist() for name, values in catalogue.table.columns.items()}
-    # "./" names the same file, and keeps a spreadsheet from running the name as a formula.
-    columns["image_filename"] = [
-        "./" * name.startswith(_FORMULA_STARTS) + name for name in columns["image_filename"]
-    ]
+    columns["image_filename"] = list(map(as_file_cell, columns["image_filename"]))
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
         writer.writerows([list(columns), *zip(*columns.values(), strict=True)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,12 +28,13 @@ class Format:
     needs_sky: bool = False
 
 
-def _by_line(lines: Callable[[Catalogue], Iterator[str]]) -> Writer:
-    def write(path: Path, catalogue: Catalogue) -> None:
-        with path.open("w", encoding="ascii") as file:
-            file.writelines(line + "\n" for line in lines(catalogue))
+def _write_lines(path: Path, lines: Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.writelines(line + "\n" for line in lines)
 
-    return write
+
+def _by_line(lines: Callable[[Catalogue], Iterator[str]]) -> Writer:
+    return lambda path, catalogue: _write_lines(path, lines(catalogue))
 
 
 WRITERS = {
@@ -98,3 +99,8 @@ def save_catalogue(path: Path, catalogue: Catalogue, format_name: str) -> None:
 def save_image(path: Path, findings: Findings, kind: str, options: LayoutOptions) -> None:
     with writing(path, findings) as draft:
         write_image(draft, findings, kind, options)
+
+
+def save_lines(path: Path, findings: Findings, lines: Iterable[str]) -> None:
+    with writing(path, findings) as draft:
+        _write_lines(draft, lines)

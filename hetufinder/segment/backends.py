@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,12 +11,18 @@ from hetufinder.arrays import Floats
 from hetufinder.errors import InputError
 from hetufinder.segment.classes import OUTPUTS
 
-Backend = Callable[[Floats], Sequence[Floats]]
-
 SHIPPED_MODEL = Path(__file__).with_name("hetu-small.onnx")
+SHIPPED_CHECKPOINT = SHIPPED_MODEL.with_suffix(".pt")
 
 
-def _onnx_backend(path: Path) -> Backend:
+@dataclass(frozen=True, slots=True)
+class Backend:
+    run: Callable[[Floats], Sequence[Floats]]  # from a tile to the arrays named in OUTPUTS
+    core_px: int
+    halo_px: int
+
+
+def _onnx_backend(path: Path, device: str) -> Backend:
     """A call uses only the thread that makes it, so a session holds no threads across a fork."""
     import onnxruntime
 
@@ -23,38 +30,51 @@ def _onnx_backend(path: Path) -> Backend:
     settings.intra_op_num_threads = settings.inter_op_num_threads = 1
     settings.log_severity_level = 4
     settings.enable_mem_pattern = False  # it would keep a plan and a block for each tile size
+    provider = f"{device.upper()}ExecutionProvider"
+    if provider not in onnxruntime.get_available_providers():
+        raise InputError(f"hetu_device={device!r} needs onnxruntime-gpu in place of onnxruntime.")
     # From bytes, so that a model cannot name other files as its data.
-    session = onnxruntime.InferenceSession(path.read_bytes(), settings, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(path.read_bytes(), settings, [provider])
+    if provider not in session.get_providers():
+        raise InputError("onnxruntime found no working GPU. Use hetu_device='cpu'.")
     if tuple(output.name for output in session.get_outputs()) != OUTPUTS:
         raise ValueError("it is not a HeTu-v2 network")
-    return lambda snr: session.run(None, {"snr": snr})
+    tiling = session.get_modelmeta().custom_metadata_map
+    return Backend(
+        lambda snr: session.run(None, {"snr": snr}), int(tiling["core_px"]), int(tiling["halo_px"])
+    )
 
 
-def _torch_backend(path: Path) -> Backend:
+def _torch_backend(path: Path, device: str) -> Backend:
     import torch
 
     from hetufinder.network.checkpoint import load_checkpoint
     from hetufinder.network.inference import Inference
 
-    network = Inference(load_checkpoint(path)[1]).eval()
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("torch found no working GPU. Use hetu_device='cpu'.")
+    model, _ = load_checkpoint(path)
+    network = Inference(model).to(device).eval()
 
     @torch.no_grad()
     def run(snr: Floats) -> list[Floats]:
-        return [tensor.numpy() for tensor in network(torch.from_numpy(snr))]
+        return [tensor.cpu().numpy() for tensor in network(torch.from_numpy(snr).to(device))]
 
-    return run
+    return Backend(run, model.config.core_px, model.config.halo_px)
 
 
 @lru_cache(maxsize=2)
-def _loaded(path: Path, _modified_ns: int) -> Backend:
-    return _torch_backend(path) if path.suffix == ".pt" else _onnx_backend(path)
+def _loaded(path: Path, device: str, _modified_ns: int) -> Backend:
+    return (_torch_backend if path.suffix == ".pt" else _onnx_backend)(path, device)
 
 
-def load_backend(model: str | None) -> Backend:
+def load_backend(model: str | None, device: str = "cpu") -> Backend:
     """The shipped model or the user's, loaded once for as long as its file is unchanged."""
     path = Path(model).expanduser().resolve() if model else SHIPPED_MODEL
     try:
-        return _loaded(path, path.stat().st_mtime_ns)
+        return _loaded(path, device, path.stat().st_mtime_ns)
+    except InputError:
+        raise
     except ImportError as error:
         raise InputError(
             f"The model {path} needs {error.name}, which is not installed. Use an ONNX export."

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetufinder.arrays import Array, Floats
-from hetufinder.image.gaussians import ellipse_of
+from hetufinder.image.gaussians import FWHM_PER_SIGMA, ellipse_of
 from hetufinder.image.radio_image import RadioImage
 from hetufinder.parallel import kernel
 from hetufinder.segment.classes import BEAM_PX, MAX_BEAM_RATIO
@@ -40,6 +40,31 @@ class View:
         tile = np.zeros((rows, columns), np.float32)
         _resample(self.snr, self.inverse, x0, y0, tile)
         return tile
+
+
+@dataclass(frozen=True, slots=True)
+class CoarseView:
+    """A view as a beam ``shrink`` times wider would show it, on pixels as much larger."""
+
+    fine: View
+    shrink: int
+
+    @property
+    def size(self) -> tuple[int, int]:
+        rows, columns = self.fine.size
+        return math.ceil(rows / self.shrink), math.ceil(columns / self.shrink)
+
+    def tile(self, x0: int, y0: int, columns: int, rows: int) -> Floats:
+        from scipy.ndimage import gaussian_filter
+
+        n, pad = self.shrink, 6
+        blocks = np.empty((rows + 2 * pad, columns + 2 * pad), np.float32)
+        for y, row in enumerate(blocks):
+            band = self.fine.tile((x0 - pad) * n, (y0 - pad + y) * n, len(row) * n, n)
+            row[:] = band.reshape(n, -1, n).mean(axis=(0, 2))
+        variance = (1 - n**-2) * ((BEAM_PX / FWHM_PER_SIGMA) ** 2 - 1 / 12)
+        noise = 1 / math.sqrt(2 * n**2 - 1)  # what is left of noise correlated over the old beam
+        return gaussian_filter(blocks, math.sqrt(variance))[pad:-pad, pad:-pad] / np.float32(noise)
 
 
 def view_of(image: RadioImage, snr: Floats) -> View:

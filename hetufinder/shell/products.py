@@ -14,7 +14,9 @@ from hetufinder.options import Options
 from hetufinder.output.catalogue import Catalogue
 from hetufinder.output.options import ContentOptions, LayoutOptions, ProductOptions
 from hetufinder.output.writing import WRITERS, save_catalogue, save_image
+from hetufinder.pipeline import find_sources
 from hetufinder.shell.tasks import Values
+from hetufinder.skymodel.options import SkyModelOptions
 
 _EXTENSIONS = {
     "ascii": "txt",
@@ -82,3 +84,26 @@ def run_and_write(values: Values) -> Image:
     if not options.quiet:
         print(f"wrote {len(written)} files in {folder}")
     return image
+
+
+def make_models(values: Values, options: SkyModelOptions) -> list[Path]:
+    from hetufinder.output.calibration import write_calibration
+    from hetufinder.output.sky_models import reference_frequency_hz
+    from hetufinder.skymodel.selection import select
+
+    base = base_name(pick(Options, values).filename)
+    folder = Path(options.outdir or f"{base}_skymodel").expanduser()
+    image = Image(values | {"outdir": str(folder)})
+    first_look = find_sources(pick(Options, values | {"stop_at": "read"}))
+    reference_frequency_hz(first_look)
+    image.process(
+        spectralindex_do=values.get("spectralindex_do", first_look.image.cube.channels > 1)
+    )
+    selection = select(image.findings, options)
+    written = list(write_calibration(folder, image.findings, selection, options.target_flux))
+    if not values.get("quiet"):
+        blobs = selection.components
+        sources = selection.wanted.sum()
+        print(f"{sources} sources as {len(blobs)} components, {blobs.flux.sum():.4g} Jy")
+        print(f"wrote {len(written)} files in {folder}")
+    return written

@@ -48,6 +48,10 @@ def task(options: Mapping[str, Option]) -> Callable[[Callable[[Values], Any]], T
     return lambda run: Task(run, options)
 
 
+def without(options: Mapping[str, Option], *names: str) -> dict[str, Option]:
+    return {name: option for name, option in options.items() if name not in names}
+
+
 def installed_tasks() -> dict[str, EntryPoint]:
     return {point.name: point for point in entry_points(group="hetufinder.tasks")}
 

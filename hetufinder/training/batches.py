@@ -18,10 +18,7 @@ BOX_MARGIN_PX = 2  # without it the box of a faint point is smaller than a cell 
 
 
 def as_example(sky: Sky) -> dict[str, Any]:
-    masks = np.zeros((len(sky.sources), *sky.snr.shape), bool)
-    for mask, source in zip(masks, sky.sources, strict=True):
-        mask[source.window] = source.stamp.mask
-    truth = Instances(sky.snr.shape, gt_masks=BitMasks(torch.from_numpy(masks)))
+    truth = Instances(sky.snr.shape, gt_masks=BitMasks(torch.from_numpy(sky.masks())))
     margin = BOX_MARGIN_PX * torch.tensor([-1, -1, 1, 1])
     truth.gt_boxes = Boxes(truth.gt_masks.get_bounding_boxes().tensor + margin)
     truth.gt_boxes.clip(sky.snr.shape)
@@ -33,9 +30,13 @@ def as_example(sky: Sky) -> dict[str, Any]:
 class Batches(Dataset):
     """Batch ``step`` depends on the seed and the step alone, so a resumed run sees new skies."""
 
-    def __init__(self, cutouts: Sequence[Cutout], *, seed: int, images: int, size: int) -> None:
+    def __init__(
+        self, cutouts: Sequence[Cutout], *, seed: int, images: int, size: int, distinct: int = 0
+    ) -> None:
+        """With ``distinct``, only that many batches are made, and they repeat."""
         self.cutouts, self.seed, self.images, self.size = cutouts, seed, images, size
+        self.distinct = distinct
 
     def __getitem__(self, step: int) -> list[dict[str, Any]]:
-        rng = np.random.default_rng([self.seed, step])
+        rng = np.random.default_rng([self.seed, step % self.distinct if self.distinct else step])
         return [as_example(training_sky(rng, self.size, self.cutouts)) for _ in range(self.images)]

@@ -1,88 +1,165 @@
-"""The training loop: AdamW on a cosine schedule, with checkpoints that it resumes from."""
+"""The training loop, in one process or several, with checkpoints that it resumes from."""
 
 from __future__ import annotations
 
 import json
-import math
+import os
+import sys
+import tempfile
 import time
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
-from detectron2.modeling import GeneralizedRCNN
+from detectron2.engine import launch
+from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
+from hetufinder.errors import InputError
 from hetufinder.network.checkpoint import load_checkpoint, save_checkpoint
-from hetufinder.network.model import NetworkConfig, build_model
+from hetufinder.network.config import CONFIGS
+from hetufinder.network.inference import export_onnx
+from hetufinder.network.model import HetuV2
+from hetufinder.parallel import cores_for
+from hetufinder.segment.backends import SHIPPED_CHECKPOINT
 from hetufinder.training.batches import Batches
-from hetufinder.training.cutouts import Cutout
+from hetufinder.training.curves import plot_losses
+from hetufinder.training.cutouts import Cutout, load_cutouts
+from hetufinder.training.options import Schedule, TrainOptions, schedule_of
 
-_WARM_UP_STEPS = 300
-_REPORT_STEPS = 100
-_CHECKPOINT_STEPS = 500
-
-
-@dataclass(frozen=True, slots=True)
-class Schedule:
-    steps: int
-    images: int = 4  # in a batch
-    size_px: int = 192
-    rate: float = 2e-3
-    seed: int = 1
-
-    def rate_at(self, step: int) -> float:
-        warm_up = min(1.0, (step + 1) / min(_WARM_UP_STEPS, self.steps / 10))
-        return self.rate * warm_up * (0.505 + 0.495 * math.cos(math.pi * step / self.steps))
+_REPORT_STEPS = 20
+_CHECKPOINT_SECONDS = 120
 
 
-def _optimizer(model: GeneralizedRCNN) -> torch.optim.Optimizer:
+def _optimizer(model: HetuV2, schedule: Schedule) -> torch.optim.Optimizer:
     weights = [p for p in model.parameters() if p.ndim > 1]
     biases = [p for p in model.parameters() if p.ndim <= 1]
-    groups = [{"params": weights, "weight_decay": 0.03}, {"params": biases, "weight_decay": 0.0}]
+    decay = 1e-4 if schedule.is_papers else 0.03
+    groups = [{"params": weights, "weight_decay": decay}, {"params": biases, "weight_decay": 0.0}]
+    if schedule.is_papers:
+        return torch.optim.SGD(groups, momentum=0.9)
     return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
 
 
-def train(
-    outdir: Path, schedule: Schedule, cutouts: Sequence[Cutout], *, start_from: Path | None = None
-) -> tuple[NetworkConfig, GeneralizedRCNN]:
-    """Train into ``outdir``, going on from its ``checkpoint.pt`` if it has one.
+def _starting_point(options: TrainOptions) -> tuple[HetuV2, dict[str, Any]]:
+    torch.manual_seed(options.seed)
+    own = Path(options.outdir, "checkpoint.pt").expanduser()
+    if not own.exists() and not options.start_from:
+        return HetuV2(CONFIGS[options.config]), {}
+    other = (
+        SHIPPED_CHECKPOINT
+        if options.start_from == "shipped"
+        else Path(options.start_from or "").expanduser()
+    )
+    path = own if own.exists() else other
+    try:
+        model, state = load_checkpoint(path)
+    except Exception as error:  # noqa: BLE001 - torch and pickle have many, unrelated, error types
+        raise InputError(f"Cannot load the checkpoint {path} ({str(error)[:80]!r}).") from None
+    if model.config.backbone != CONFIGS[options.config].backbone:
+        raise InputError(f"{path} is not of the config {options.config!r}. Give the other config.")
+    return model, state if path == own else {}
 
-    ``start_from`` gives the first weights of a new run. Losses are appended to ``metrics.jsonl``.
-    """
-    torch.manual_seed(schedule.seed)
-    checkpoint = outdir / "checkpoint.pt"
-    if checkpoint.exists():
-        config, model, state = load_checkpoint(checkpoint)
-    elif start_from:
-        config, model, state = *load_checkpoint(start_from)[:2], {}
-    else:
-        config, model, state = NetworkConfig(), build_model(NetworkConfig()), {}
-    optimizer, first = _optimizer(model.train()), state.get("step", 0)
+
+def _report(path: Path, events: EventStorage, step: int, seconds: float) -> None:
+    names = [
+        name
+        for name in events.histories()
+        if name.startswith("loss") or name.endswith("/cls_accuracy")
+    ]
+    means = {
+        name.rpartition("/")[2]: round(events.history(name).avg(_REPORT_STEPS), 4) for name in names
+    }
+    with path.open("a") as log:
+        print(json.dumps({"step": step, "seconds": round(seconds)} | means), file=log)
+
+
+def _run(options: TrainOptions, cutouts: Sequence[Cutout]) -> None:
+    schedule, folder = schedule_of(options), Path(options.outdir).expanduser()
+    rank, ranks = comm.get_rank(), comm.get_world_size()
+    cores = max(cores_for(options.ncores) // ranks, 1)
+    workers = (cores + 2) // 4  # simulating a batch takes about a quarter of a step
+    torch.set_num_threads(cores - workers)
+    model, state = _starting_point(options)
+    optimizer, first = (
+        _optimizer(model.to(options.hetu_device).train(), schedule),
+        state.get("step", 0),
+    )
     if state:
         optimizer.load_state_dict(state["optimizer"])
+    network = DistributedDataParallel(model, find_unused_parameters=True) if ranks > 1 else model
 
-    batches = Batches(cutouts, seed=schedule.seed, images=schedule.images, size=schedule.size_px)
+    share = len(range(rank, schedule.batch, ranks))
+    batches = Batches(
+        cutouts,
+        seed=options.seed + 10**6 * rank,
+        images=share,
+        size=schedule.size,
+        distinct=options.distinct_batches,
+    )
     steps = range(first, schedule.steps)
-    loader = DataLoader(batches, batch_size=None, sampler=steps, collate_fn=list, num_workers=1)
-    outdir.mkdir(parents=True, exist_ok=True)
-    began = time.monotonic() - state.get("seconds", 0.0)
-    with EventStorage(first) as events, (outdir / "metrics.jsonl").open("a", buffering=1) as log:
+    loader = DataLoader(
+        batches, batch_size=None, sampler=steps, collate_fn=list, num_workers=workers
+    )
+    saved = time.monotonic()
+    began = saved - state.get("seconds", 0.0)
+    with (
+        EventStorage(first) as events,
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+    ):
         for done, batch in enumerate(loader, start=first + 1):
             for group in optimizer.param_groups:
                 group["lr"] = schedule.rate_at(done - 1)
-            losses = model(batch)
+            losses = network(batch)
             optimizer.zero_grad()
-            sum(losses.values()).backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0, foreach=True)
+            torch.stack(list(losses.values())).sum().backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0, error_if_nonfinite=True)
             optimizer.step()
             events.put_scalars(**{name: loss.item() for name, loss in losses.items()})
-            seconds = time.monotonic() - began
-            if done % _REPORT_STEPS == 0 or done == schedule.steps:
-                means = {name: round(events.history(name).avg(_REPORT_STEPS), 4) for name in losses}
-                print(json.dumps({"step": done, "seconds": round(seconds)} | means), file=log)
-            if done % _CHECKPOINT_STEPS == 0 or done == schedule.steps:
-                state = {"step": done, "seconds": seconds, "optimizer": optimizer.state_dict()}
-                save_checkpoint(checkpoint, config, model, **state)
-    return config, model.eval()
+            last, now = done == schedule.steps, time.monotonic()
+            if rank == 0 and (last or done % _REPORT_STEPS == 0):
+                _report(folder / "metrics.jsonl", events, done, now - began)
+            if rank == 0 and (last or now - saved > _CHECKPOINT_SECONDS):
+                state, saved = (
+                    {"step": done, "seconds": now - began, "optimizer": optimizer.state_dict()},
+                    now,
+                )
+                save_checkpoint(folder / "checkpoint.pt", model, **state)
+
+
+def _run_on_cpu(rank: int, meeting: str, options: TrainOptions, cutouts: Sequence[Cutout]) -> None:
+    torch.distributed.init_process_group("gloo", meeting, world_size=options.processes, rank=rank)
+    try:
+        _run(options, cutouts)
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+def train(options: TrainOptions) -> Path:
+    """Writes checkpoint.pt, metrics.jsonl, losses.png and model.onnx, whose path it returns."""
+    schedule, folder = schedule_of(options), Path(options.outdir).expanduser()
+    if schedule.size % 32 or schedule.batch < options.processes:
+        raise InputError(
+            "size must be a multiple of 32, and batch at least the number of processes."
+        )
+    if options.hetu_device == "cuda" and torch.cuda.device_count() < options.processes:
+        raise InputError(
+            f"torch finds {torch.cuda.device_count()} GPUs, and each process needs one."
+        )
+    _starting_point(options)  # fail here, not in every process
+    cutouts = load_cutouts([Path(name).expanduser() for name in options.annotations])
+    folder.mkdir(parents=True, exist_ok=True)
+    if options.hetu_device == "cuda" or options.processes == 1:
+        launch(_run, options.processes, dist_url="auto", args=(options, cutouts))
+    else:  # detectron2's launcher insists on GPUs
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+        with tempfile.TemporaryDirectory() as scratch:
+            arguments = (Path(scratch, "meeting").as_uri(), options, cutouts)
+            torch.multiprocessing.spawn(_run_on_cpu, arguments, options.processes)
+    plot_losses(folder / "losses.png", folder / "metrics.jsonl")
+    export_onnx(load_checkpoint(folder / "checkpoint.pt")[0], folder / "model.onnx")
+    return folder / "model.onnx"

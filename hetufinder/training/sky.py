@@ -13,6 +13,7 @@ from hetufinder.image import gaussians as gauss
 from hetufinder.segment.classes import BEAM_PX, MAX_BEAM_RATIO
 from hetufinder.training import artefacts
 from hetufinder.training.cutouts import Cutout
+from hetufinder.training.datasets import Annotation, Example
 from hetufinder.training.morphology import EXTENDED, Morphology, log_uniform
 
 MASK_SIGMA = 2.5  # a true mask is where the source alone is brighter than this
@@ -45,6 +46,13 @@ class Placed:
 class Sky:
     snr: Floats
     sources: tuple[Placed, ...]
+
+    def masks(self) -> Flags:
+        """(sources, rows, columns)"""
+        masks = np.zeros((len(self.sources), *self.snr.shape), bool)
+        for mask, source in zip(masks, self.sources, strict=True):
+            mask[source.window] = source.stamp.mask
+        return masks
 
 
 def _stamp(label: str, gaussians: Floats) -> Stamp:
@@ -202,3 +210,13 @@ def _blank_margin(rng: Generator, size: int, sources: Sequence[Placed]) -> Flags
     depth = x * np.cos(angle) + y * np.sin(angle)
     reached = [depth[source.window][source.stamp.mask].max() for source in sources]
     return depth > max(reached, default=np.median(depth)) + rng.uniform(0, 6)
+
+
+def simulated_example(seed: int, number: int, size: int) -> Example:
+    sky = training_sky(np.random.default_rng([seed, number]), size)
+    sources = zip(sky.sources, sky.masks(), strict=True)
+    return Example(
+        f"sky{number:05}",
+        sky.snr,
+        tuple(Annotation(one.stamp.label, mask) for one, mask in sources),
+    )

@@ -1,29 +1,16 @@
 """The shipped network, and how its instances become physical sources."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.signal import fftconvolve
 
 from hetufinder import pipeline
-from hetufinder.segment.tiling import Instance, find_instances
+from hetufinder.segment.backends import Backend, load_backend
+from hetufinder.segment.tiling import Instance
 from hetufinder.training.demo_field import demo_field
-from skies import FIELDS, RMS, blob, grid_sky, needs_shared, plane, run, sky, table
-
-
-def double(x, y, scale=1.0):
-    """Two hot spots with lobes behind them, and a core: 0.061 Jy."""
-    parts = [(x, y, 0.001)]
-    for side in (-1, 1):
-        parts.append(
-            (x + side * 16 * scale, y + side * 8 * scale, 0.015, (2 * scale, 2 * scale, 0))
-        )
-        parts.append(
-            (x + side * 12 * scale, y + side * 6 * scale, 0.015, (10 * scale, 5 * scale, -63))
-        )
-    return parts
+from skies import FIELDS, RMS, double, grid_sky, needs_shared, plane, run, sky, table
 
 
 @pytest.mark.parametrize("beam", [(3, 3, 0), (4.2, 3.4, 25), (9, 8, 0), (8, 4, 60)])
@@ -33,6 +20,25 @@ def test_a_double_is_one_source_whatever_the_pixel_size(beam):
     galaxy, point = table(run(hdu, hetu_do=True), "hetu")
     assert (galaxy["label"], point["label"]) == ("fr2", "cs")
     assert abs(galaxy["int_flux"] - 0.061) < 3 * galaxy["err_int_flux"] < 0.003
+
+
+@pytest.mark.parametrize("scale", [7, 18])
+def test_a_giant_is_found_whole(scale):
+    parts = [
+        (x, y, flux * scale**2 / 4, *shape) for x, y, flux, *shape in double(450, 450, scale)[1:]
+    ]
+    hdu = sky([*parts, (450, 450, 0.004), (100, 800, 0.01)], (900, 900), beam=(3, 3, 0))
+    rows = table(run(hdu, hetu_do=True), "hetu")
+    assert rows["label"][0] == "fr2" and "cs" in rows["label"][1:]
+    assert rows["int_flux"][0] == pytest.approx(0.015 * scale**2, rel=0.03)
+
+
+def test_a_gpu_that_is_not_there_is_named():
+    onnxruntime = pytest.importorskip("onnxruntime")
+    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        pytest.skip("onnxruntime-gpu is installed")
+    with pytest.raises(RuntimeError, match="needs onnxruntime-gpu"):
+        run(sky(), hetu_do=True, hetu_device="cuda")
 
 
 def test_the_network_changes_no_flux_and_every_island_has_one_owner():
@@ -55,7 +61,8 @@ def test_the_network_changes_no_flux_and_every_island_has_one_owner():
 def test_the_result_does_not_depend_on_where_tiles_fall(monkeypatch):
     hdu, results = demo_field(640, 3), []
     for core_px in (2048, 352, 160):
-        monkeypatch.setattr(pipeline, "find_instances", partial(find_instances, core_px=core_px))
+        tiled = replace(load_backend(None), core_px=core_px)
+        monkeypatch.setattr(pipeline, "load_backend", lambda *_, tiled=tiled: tiled)
         results.append(table(run(hdu, hetu_do=True), "hetu"))
     assert np.sum(results[0]["label"] != "cs") > 15
     for other in results[1:]:
@@ -77,7 +84,7 @@ def test_empty_sky_is_not_shown_to_the_network(monkeypatch):
         sizes.append(snr.size)
         return np.empty((0, 4)), np.empty((0, 5)), [], []
 
-    monkeypatch.setattr(pipeline, "load_backend", lambda *_: backend)
+    monkeypatch.setattr(pipeline, "load_backend", lambda *_: Backend(backend, 1152, 96))
     run(sky([(900, 700, 0.01)], (1500, 1500)), hetu_do=True, thresh_pix=7)
     assert 0 < sum(sizes) < 0.1 * 1200**2
 
@@ -98,19 +105,6 @@ def test_masks_claim_by_pixel_not_by_box_and_the_better_instance_wins(monkeypatc
     assert_allclose(
         [joined["score"], joined["int_flux"], stranger["int_flux"]], [0.8, 0.03, 0.005], atol=1e-3
     )
-
-
-def test_the_sky_model_restores_to_the_true_sky_and_the_residual_is_the_rest():
-    sources = [*double(100, 120), (40.5, 40.5, 0.05), (160.3, 40.7, 0.03, (5, 0, 30))]
-    hdu = sky(sources)
-    image = run(hdu, hetu_do=True)
-    model = plane(image, "sky_model")
-    restored = fftconvolve(model, blob((41, 41), 20, 20, 1), "same")
-    truth = sum(blob(model.shape, *source) for source in sources)
-    assert model.sum() == pytest.approx(0.141, rel=0.015)
-    assert model[90:150, 60:140].min() >= 0 and np.mean(model != 0) < 0.06
-    assert np.sqrt(np.mean((restored - truth)[truth > RMS] ** 2)) < 1.1 * RMS
-    assert_allclose(restored + plane(image, "sky_resid"), hdu.data, atol=1e-7)
 
 
 def test_a_bad_model_file_is_named(tmp_path):

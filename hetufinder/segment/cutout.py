@@ -1,0 +1,93 @@
+"""A cutout as the network sees it, and the class of the source at its centre."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from astropy.table import Table
+
+from hetufinder.arrays import Floats
+from hetufinder.detect.background import NoiseGauge
+from hetufinder.detect.maps import background_for
+from hetufinder.errors import InputError, NoBeam
+from hetufinder.image.radio_image import RadioImage, read_image
+from hetufinder.options import Ellipse, Options
+from hetufinder.parallel import cores_for, in_threads
+from hetufinder.segment.backends import Backend
+from hetufinder.segment.classes import BEAM_PX, CLASSES, COMPACT
+from hetufinder.segment.snapping import JOINING_BONUS
+from hetufinder.segment.tiling import STRIDE
+from hetufinder.segment.view import View, view_of
+from hetufinder.user_tables import as_file_cell
+
+_REACH_PX = 112  # about the centre; the network is trained on no larger source
+
+
+def read_cutout(path: Path, missing_beam: Ellipse | None = None) -> tuple[RadioImage, View]:
+    """Its noise is taken as constant. ``missing_beam`` serves only if the header has none."""
+    options = Options(filename=str(path), rms_map=False, mean_map="zero", rms_box=(2**30, 2**30))
+    try:
+        image = read_image(options)
+    except NoBeam:
+        image = read_image(replace(options, beam=missing_beam))
+    snr = background_for(NoiseGauge(image, None, 1), options).snr(image.pixels)
+    return image, view_of(image, snr)
+
+
+def _central(tile: Floats, backend: Backend) -> Floats | None:
+    """Of the instances whose boxes hold the centre, the one that the pipeline would prefer."""
+    boxes, classes, *_ = backend.run(np.ascontiguousarray(tile))
+    centre = len(tile) / 2
+    holds = np.all(
+        (boxes[:, :2] < centre + BEAM_PX / 2) & (boxes[:, 2:] > centre - BEAM_PX / 2), axis=1
+    )
+    rank = classes.sum(axis=1) + JOINING_BONUS * (classes.argmax(axis=1) != COMPACT)
+    return classes[holds][rank[holds].argmax()] if holds.any() else None
+
+
+def central_classes(image: RadioImage, view: View, backend: Backend) -> Floats | None:
+    """The probability of each class, averaged over the eight turns and flips of the cutout.
+
+    None if most of them show no source at the centre.
+    """
+    rows, columns = image.pixels.shape
+    x, y = view.from_image(np.array((columns - 1) / 2), np.array((rows - 1) / 2))
+    side = STRIDE * math.ceil(min(max(view.size), 2 * _REACH_PX) / STRIDE)
+    tile = view.tile(round(float(x) - (side - 1) / 2), round(float(y) - (side - 1) / 2), side, side)
+    turns = (_central(np.rot90(plane, n), backend) for plane in (tile, tile.T) for n in range(4))
+    found = np.array([one for one in turns if one is not None]).reshape(-1, len(CLASSES))
+    return found.sum(axis=0) / found.sum() if len(found) >= 4 else None
+
+
+def classified(
+    paths: Sequence[Path],
+    backend: Backend,
+    classes: Sequence[str],
+    beam: Ellipse | None,
+    ncores: int | None,
+) -> tuple[Table, list[str]]:
+    """A row for each cutout, and a message for each that could not be read."""
+    allowed, failures = np.isin(CLASSES, classes), list[str]()
+
+    def row(path: Path) -> tuple[str, ...]:
+        label, chances = "none", np.full(len(CLASSES), np.nan)
+        try:
+            with reading:
+                cutout = read_cutout(path, beam)
+            found = central_classes(*cutout, backend)
+        except InputError as error:
+            failures.append(f"{path}: {error}")
+            label, found = "error", None
+        if found is not None:
+            chances = (found + 1e-9) * allowed / np.sum((found + 1e-9) * allowed)
+            label = CLASSES[chances.argmax()]
+        return as_file_cell(str(path)), label, *np.round([chances.max(), *chances], 5)
+
+    reading = threading.Lock()  # astropy's readers and the warning filters are not for threads
+    rows = in_threads(row, paths, cores_for(ncores))
+    return Table(rows=rows, names=["file", "label", "score", *CLASSES]), failures

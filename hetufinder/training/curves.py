@@ -1,0 +1,50 @@
+"""Plots of a training run and of an evaluation."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from hetufinder.arrays import Floats
+from hetufinder.files import replacing
+from hetufinder.segment.classes import CLASSES
+
+
+def _save(path: Path, figure: Figure) -> None:
+    with replacing(path) as draft:
+        figure.savefig(draft, format="png", dpi=110)
+
+
+def plot_losses(path: Path, metrics: Path) -> None:
+    """Steps that a resumed run repeated count once."""
+    by_step = {row["step"]: row for row in map(json.loads, metrics.read_text().splitlines())}
+    rows = [by_step[step] for step in sorted(by_step)]
+    figure = Figure((11, 4.5), layout="constrained")
+    losses, accuracies = figure.subplots(1, 2)
+    for name in rows[-1]:
+        if name.startswith("loss") or name.endswith("accuracy"):
+            axes = losses if name.startswith("loss") else accuracies
+            axes.plot(sorted(by_step), [row.get(name, np.nan) for row in rows], label=name)
+    for axes in (losses, accuracies):
+        axes.set_xlabel("step")
+        axes.legend(fontsize=8)
+    _save(path, figure)
+
+
+def plot_precision(path: Path, curves: dict[str, Floats]) -> None:
+    figure = Figure((11, 4.5), layout="constrained")
+    for axes, (overlap, precision) in zip(
+        figure.subplots(1, len(curves)), curves.items(), strict=True
+    ):
+        for name, values in zip(CLASSES, precision.T, strict=True):
+            axes.plot(
+                np.linspace(0, 1, len(values)), np.where(values < 0, np.nan, values), label=name
+            )
+        axes.set(
+            xlabel="recall", ylabel="precision", title=f"Mask overlap {overlap}", ylim=(0, 1.02)
+        )
+        axes.legend()
+    _save(path, figure)

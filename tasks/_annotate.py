@@ -1,0 +1,73 @@
+"""From labels to masks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hetufinder.definitions import option, options_of, pick
+from hetufinder.errors import InputError, needing
+from hetufinder.options import MISSING_BEAM, Ellipse
+from hetufinder.shell.tasks import Values, task
+from hetufinder.values import boolean, integer, number, text
+
+
+@dataclass(frozen=True)
+class AnnotateOptions:
+    labels: str = option(
+        "", text, "Table of file, label, and a box or a position; see docs/training.md."
+    )
+    outdir: str = option("hetu_annotated", text, "Folder for the set.")
+    split: str | None = option(
+        None, text, "Use the rows with this value in the column split, or 'all'."
+    )
+    threshold: float = option(4.0, number(above=0), "Masks end below this.", "sigma")
+    minpix: int = option(5, integer(1), "Smallest segment, at three pixels a beam.", "px")
+    beam: Ellipse | None = option(*MISSING_BEAM)
+    weight: float = option(1.0, number(above=0), "How often to train on these, beside other sets.")
+    clobber: bool = option(False, boolean, "Replace Labelme files, which may hold corrections.")
+
+
+@task(options_of(AnnotateOptions))
+def annotate(values: Values) -> Path:
+    """Turn labelled boxes or positions into masks, as Labelme and COCO files.
+
+    Labelme files that exist are kept, so run it again after correcting some, to renew the
+    COCO file.
+    """
+    with needing("annotate needs the extra 'train'"):
+        from hetufinder.training.annotation import annotated
+    from hetufinder.image.radio_image import base_name
+    from hetufinder.output.table import unique_names
+    from hetufinder.training.datasets import write_coco, write_example
+    from hetufinder.training.labels import read_labels
+
+    options = pick(AnnotateOptions, values)
+    if not options.labels:
+        raise InputError("No table is named. Give labels=.")
+    folder, labels = (
+        Path(options.outdir).expanduser(),
+        read_labels(Path(options.labels).expanduser(), options.split, options.weight),
+    )
+    files, kept, unseen = [], 0, 0
+    for path, name in unique_names(labels, base_name).items():
+        files.append(folder / "images" / f"{name}.json")
+        if path.resolve().parent == files[-1].resolve().parent:
+            raise InputError(f"{path} is where the set would go. Give another outdir.")
+        if files[-1].exists() and not options.clobber:
+            kept += 1
+            continue
+        example = annotated(
+            path,
+            name,
+            labels[path],
+            threshold=options.threshold,
+            least_px=options.minpix,
+            beam=options.beam,
+        )
+        unseen += len(labels[path]) - sum(bool(one.label) for one in example.annotations)
+        write_example(folder, example)
+    write_coco(folder / "annotations.json", files)
+    print(f"{len(files)} images in {folder}, {kept} kept as they were (see clobber)")
+    print(f"{unseen} labels were left out: nothing there, or no wider than a point")
+    return folder / "annotations.json"

@@ -1,0 +1,41 @@
+"""Scoring a model."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hetufinder.definitions import option, options_of, pick
+from hetufinder.errors import needing
+from hetufinder.options import NetworkOptions
+from hetufinder.shell.tasks import Values, task
+from hetufinder.values import boolean, text
+
+
+@dataclass(frozen=True)
+class EvaluateOptions:
+    annotations: str = option("hetu_simulated", text, "A set from annotate or simulate.")
+    outdir: str = option("hetu_evaluation", text, "Folder for evaluation.json and precision.png.")
+    refine: bool = option(True, boolean, "False scores the coarse masks, without the Transfiner.")
+
+
+@task(options_of(EvaluateOptions, NetworkOptions))
+def evaluate(values: Values) -> dict[str, Any]:
+    """Score a model's masks: COCO AP by class and size, precision, recall and calibration."""
+    with needing("evaluate needs the extra 'train'"):
+        from hetufinder.training.evaluation import evaluate_masks, without_refinement
+    from hetufinder.files import write_json
+    from hetufinder.segment.backends import load_backend
+    from hetufinder.training.curves import plot_precision
+    from hetufinder.training.datasets import read_dataset
+
+    options, network = pick(EvaluateOptions, values), pick(NetworkOptions, values)
+    backend = load_backend(network.hetu_model, network.hetu_device)
+    examples = read_dataset(Path(options.annotations).expanduser())
+    result = evaluate_masks(examples, backend if options.refine else without_refinement(backend))
+    write_json(Path(options.outdir, "evaluation.json").expanduser(), result.figures)
+    plot_precision(Path(options.outdir, "precision.png").expanduser(), result.curves)
+    print("\n".join(f"{name}: {json.dumps(value)}" for name, value in result.figures.items()))
+    return result.figures

@@ -1,0 +1,34 @@
+"""Simulated, fully annotated skies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hetufinder.definitions import option, options_of, pick
+from hetufinder.shell.tasks import Values, task
+from hetufinder.values import integer, text
+
+
+@dataclass(frozen=True)
+class SimulateOptions:
+    outdir: str = option("hetu_simulated", text, "Folder for the set.")
+    count: int = option(100, integer(1), "Number of skies.")
+    size: int = option(192, integer(32, 2048), "Side of a sky.", "px")
+    seed: int = option(
+        0, integer(0), "Skies are those of train with that seed; it never uses 0 unasked."
+    )
+
+
+@task(options_of(SimulateOptions))
+def simulate(values: Values) -> Path:
+    """Simulate skies with every source's class and mask, as Labelme and COCO files."""
+    from hetufinder.training.datasets import write_coco, write_example
+    from hetufinder.training.sky import simulated_example
+
+    options = pick(SimulateOptions, values)
+    folder = Path(options.outdir).expanduser()
+    examples = (simulated_example(options.seed, n, options.size) for n in range(options.count))
+    write_coco(folder / "annotations.json", [write_example(folder, one) for one in examples])
+    print(f"wrote {options.count} skies in {folder}")
+    return folder / "annotations.json"

@@ -1,0 +1,169 @@
+"""The network on detectron2, its ONNX export, and training. Imports wait for the skip."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import hetutasks
+from hetufinder.image.gaussians import shape_of
+from hetufinder.segment.backends import SHIPPED_CHECKPOINT, load_backend
+from hetufinder.training.artefacts import correlated_noise
+from hetufinder.training.sky import observe, populate
+from skies import blob, run, sky, table
+
+
+def tile(size, compact, extended):
+    rng, beam, side = np.random.default_rng(1), shape_of(3, 3, 0), max(size)
+    sources = populate(rng, side, beam, compact=compact, extended=extended)
+    return np.ascontiguousarray(
+        observe(sources, correlated_noise(rng, side, beam))[: size[0], : size[1]], "f4"
+    )
+
+
+TILES = {
+    "none": (lambda: np.zeros((32, 64), "f4"), range(1)),
+    "one": (lambda: blob((96, 32), 15, 50, 30, beam=(3, 3, 0)).astype("f4"), range(1, 2)),
+    "some": (lambda: tile((192, 192), 6, 3), range(5, 40)),
+    "many": (lambda: tile((448, 672), 400, 40), range(200, 999)),
+}
+
+
+@pytest.fixture(scope="module")
+def fresh_export(tmp_path_factory):
+    from hetufinder.network.checkpoint import load_checkpoint
+    from hetufinder.network.inference import export_onnx
+
+    export_onnx(
+        load_checkpoint(SHIPPED_CHECKPOINT)[0], path := tmp_path_factory.mktemp("x") / "m.onnx"
+    )
+    return str(path)
+
+
+@pytest.mark.parametrize("name", TILES)
+def test_onnx_and_torch_give_the_same_instances(name, fresh_export):
+    make, counts = TILES[name]
+    expected = load_backend(str(SHIPPED_CHECKPOINT)).run(make())
+    assert len(expected[0]) in counts
+    for model in (None, fresh_export):
+        for found, wanted in zip(load_backend(model).run(make()), expected, strict=True):
+            assert found.shape == wanted.shape
+            assert np.sum(np.abs(found - wanted) > 1e-3) <= 1e-4 * found.size  # ties among nodes
+
+
+def test_the_boxes_and_scores_are_those_of_detectron2s_own_layers():
+    import torch
+    from detectron2.structures import Boxes, ImageList, pairwise_iou
+
+    from hetufinder.network.checkpoint import load_checkpoint
+
+    model, snr = load_checkpoint(SHIPPED_CHECKPOINT)[0].eval(), TILES["some"][0]()
+    boxes, classes, *_ = load_backend(None).run(snr)
+    with torch.no_grad():
+        images = ImageList(torch.from_numpy(snr)[None, None], [snr.shape])
+        features = model.backbone(images.tensor)
+        (
+            model.roi_heads.box_predictor.test_nms_thresh,
+            model.roi_heads.box_predictor.test_topk_per_image,
+        ) = 1.0, -1
+        (theirs,) = model.roi_heads._forward_box(
+            features, model.proposal_generator(images, features)[0]
+        )
+    sure = classes.max(axis=1) > 0.9
+    overlap = pairwise_iou(Boxes(torch.from_numpy(boxes[sure])), theirs.pred_boxes).numpy()
+    same = (overlap > 0.999) & (
+        np.abs(theirs.scores.numpy() - classes.max(axis=1)[sure, None]) < 1e-3
+    )
+    assert sure.sum() > 3 and same.any(axis=1).all()
+
+
+def test_overlaps_are_detectron2s():
+    import torch
+    from detectron2.structures import Boxes, pairwise_iou
+
+    from hetufinder.network.proposals import overlaps
+
+    corners = torch.rand(2, 40, 2, generator=torch.Generator().manual_seed(1))
+    boxes = torch.cat([corners[0], corners.sum(dim=0)], dim=1)
+    assert_allclose(
+        overlaps(boxes[:5], boxes.T), pairwise_iou(Boxes(boxes[:5]), Boxes(boxes)), atol=1e-6
+    )
+
+
+def test_a_nodes_children_are_its_quadrants():
+    import torch
+
+    from hetufinder.network.transfiner import cell_centres, children
+
+    nodes = torch.tensor([[0, 30, 783]])
+    quadrants = cell_centres(children(nodes, 28), 56).reshape(4, 3, 2)
+    assert_allclose(quadrants.mean(dim=0), cell_centres(nodes, 28)[0], atol=1e-6)
+    assert_allclose(np.ptp(quadrants.numpy(), axis=0), 1 / 56, atol=1e-6)
+
+
+def test_only_extended_instances_are_refined_and_only_at_their_edges():
+    from scipy.ndimage import zoom
+
+    _, classes, coarse, refined = load_backend(None).run(TILES["many"][0]())
+    before = zoom(
+        coarse[classes.argmax(axis=1) > 0], (1, 4, 4), order=1, grid_mode=True, mode="nearest"
+    )
+    assert 10 < len(refined) == len(before) < len(classes) / 2
+    assert 0.001 < np.mean((before > 0.5) != (refined > 0.5)) < 0.05
+
+
+def losses(folder):
+    rows = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
+    return {row["step"]: sum(v for k, v in row.items() if k.startswith("loss")) for row in rows}
+
+
+def test_training_learns_resumes_and_ends_with_a_model_that_loads():
+    options = {"outdir": "run", "size": 96, "batch": 2, "distinct_batches": 1, "ncores": 1}
+    hetutasks.train(steps=20, **options)
+    model = hetutasks.train(steps=80, **options)
+    assert list(losses("run")) == [20, 40, 60, 80] and losses("run")[80] < 0.75 * losses("run")[20]
+    assert Path("run/losses.png").exists() and run(sky(), hetu_do=True, hetu_model=model).nsrc == 4
+
+
+def test_two_processes_fine_tune_the_shipped_model_on_annotated_sources():
+    sources = hetutasks.simulate(count=3)
+    model = hetutasks.train(
+        annotations=sources, start_from="shipped", steps=3, rate=1e-5, processes=2
+    )
+    snr = TILES["some"][0]()
+    before, after = (load_backend(name).run(snr)[1] for name in (None, str(model)))
+    assert not np.array_equal(before, after)
+    assert (
+        list(table(run(sky(), hetu_do=True, hetu_model=model), "hetu")["label"][1:]) == ["cs"] * 3
+    )
+    with pytest.raises(RuntimeError, match="not of the config 'paper'"):
+        hetutasks.train(config="paper")
+
+
+def test_the_papers_config_builds_trains_and_runs(monkeypatch):
+    from hetufinder.network import config
+    from hetufinder.network.checkpoint import load_checkpoint
+
+    fewer_boxes = replace(config.PAPER, boxes_per_image=16, masks_per_image=2, refined_per_image=1)
+    monkeypatch.setitem(config.CONFIGS, "paper", fewer_boxes)
+    path = hetutasks.train(config="paper", steps=2, batch=1, size=32, ncores=1)
+    model = load_checkpoint(path.with_name("checkpoint.pt"))[0]
+    assert len(model.backbone.fpn.bottom_up.res4) == 23 and np.isfinite(losses(path.parent)[2])
+    backend = load_backend(str(path))
+    assert (backend.core_px, backend.run(TILES["one"][0]())[2].shape[1:]) == (96, (28, 28))
+
+
+def test_a_checkpoint_cannot_run_code():
+    import torch
+
+    class Maker:
+        def __reduce__(self):
+            return Path.mkdir, (Path("made"),)
+
+    torch.save({"config": Maker()}, "bad.pt")
+    with pytest.raises(RuntimeError, match="Cannot load the model"):
+        load_backend("bad.pt")
+    assert not Path("made").exists()
