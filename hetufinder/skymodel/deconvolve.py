@@ -10,8 +10,8 @@ from scipy import fft
 from hetufinder.arrays import Flags, Floats
 from hetufinder.image.gaussians import unit_kernel
 
-_STEPS = (20, 300)
-_STEPS_PER_ROOT_SNR = 4.0
+_STEPS = (22, 300)
+_STEPS_PER_ROOT_SNR = 4.5
 _MAX_PIXEL_STEPS = 1e8
 
 

@@ -10,7 +10,7 @@ from hetufinder.arrays import Floats
 from hetufinder.image.gaussians import FWHM_PER_SIGMA, ellipse_of
 from hetufinder.parallel import kernel
 
-_TAPS = 6
+_TAPS = 8
 _FINEST_PX = 0.75  # spacing of the points that stand for a wide Gaussian
 _REACH_SIGMA = 4.5
 
