@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from hetufinder.arrays import Floats
+from hetufinder.arrays import Floats, Ints
 from hetufinder.detect.background import Background
 from hetufinder.detect.islands import connected, merged
 from hetufinder.detect.segments import Segments
@@ -21,8 +22,9 @@ from hetufinder.parallel import in_threads
 from hetufinder.skymodel.deconvolve import deconvolve
 from hetufinder.skymodel.model import Blobs, SkyModel
 
-_FAINT_PEAK, _FAINT_EDGE = 4.0, 2.0  # sigma of the smoothed image
-_REACH_FWHM = (3, 8)  # from a point and from a resolved source
+_FAINT_PEAKS, _FAINT_EDGE = (3.2, 3.0), 2.0  # sigma of the image smoothed once, and twice
+_FOR_A_POINT = 1.0  # more is asked beside an unresolved source: there are many, and few have lobes
+_REACH_FWHM = 25
 
 
 def _compact_blobs(gaussians: Components, sources: Sources, physical: PhysicalSources) -> Blobs:
@@ -33,34 +35,51 @@ def _compact_blobs(gaussians: Components, sources: Sources, physical: PhysicalSo
     return Blobs(flux, gaussians.x, gaussians.y, shape, physical.of_source[sources.of_gaussian])
 
 
-def _support(image: RadioImage, snr: Floats, physical: PhysicalSources, cores: int) -> Segments:
-    """Where pixels may hold flux, by physical source: its aperture if it is extended, and the
-    faint patches near it, such as the jets of a core or a lobe that made no island.
+def _faint_patches(
+    image: RadioImage, snr: Floats, physical: PhysicalSources, cores: int
+) -> Iterator[tuple[Ints, Ints]]:
+    """Pixels of faint emission near sources, and the source that each is nearest to.
+
+    Jets, and lobes that made no island, show once the image is smoothed. The level that a patch
+    must reach rises with its distance from a source, as the sky searched does.
     """
-    beam, apertures = image.geometry.beam_px, physical.apertures
+    masks, geometry = physical.masks, image.geometry
+    tree, resolved = (
+        KDTree(np.column_stack([masks.x, masks.y])),
+        physical.components.resolved | ~physical.is_fit,
+    )
+    spacing, blur = max(round(0.5 * math.sqrt(geometry.beam_area_px)), 1), 0.0
+    for level in _FAINT_PEAKS:
+        snr, blur, spacing = (
+            smoothed(snr, FILTERS["b3"], spacing, cores),
+            blur + spacing**2,
+            2 * spacing,
+        )
+        noise = math.sqrt(
+            geometry.beam_area_px / area_of(geometry.beam_px + 2 * blur * np.array([1, 0, 1]))
+        )
+        patches = connected(snr, edge=_FAINT_EDGE * noise, peak=level * noise)
+        top = patches.peaks(values := patches.values(snr) / noise)
+        gap_px, nearest = tree.query(np.column_stack([patches.x, patches.y])[top])
+        owner, beams = masks.ids[nearest], gap_px / geometry.beam_major_px
+        needed = level + 0.8 * np.log10(1 + (beams / 3) ** 2) + _FOR_A_POINT * ~resolved[owner]
+        real = (values[top] > needed) & (beams < _REACH_FWHM)
+        grown, _ = patches.only(real).grown(image.pixels, geometry.beam_px, 0.6)
+        yield grown.index, owner[real][grown.ids]
+
+
+def _support(image: RadioImage, snr: Floats, physical: PhysicalSources, cores: int) -> Segments:
+    """Where pixels may hold flux, by source: its aperture if it is extended, and faint patches."""
+    apertures, masks = physical.apertures, physical.masks
     extended = ~physical.is_fit[apertures.ids]
-    index, owner = apertures.index[extended], apertures.ids[extended]
-    snr.ravel()[index] = 0
-    spacing = max(round(0.55 * math.sqrt(image.geometry.beam_area_px)), 1)
-    noise = math.sqrt(area_of(beam) / area_of(beam + 2 * spacing**2 * np.array([1, 0, 1])))
-    smooth = smoothed(snr.clip(-3, 3, out=snr), FILTERS["b3"], spacing, cores)
-    patches = connected(smooth, edge=_FAINT_EDGE * noise, peak=_FAINT_PEAK * noise)
-    if len(patches) and len(physical):
-        masks, top = physical.masks, patches.peaks(patches.values(smooth))
-        gap, nearest = KDTree(np.column_stack([masks.x, masks.y])).query(
-            np.column_stack([patches.x, patches.y])[top]
-        )
-        resolved = physical.components.resolved | ~physical.is_fit
-        near = (
-            gap
-            < np.where(resolved[masks.ids[nearest]], *_REACH_FWHM[::-1])
-            * image.geometry.beam_major_px
-        )
-        grown, _ = patches.only(near).grown(image.pixels, beam, 0.6)
-        index, owner = (
-            np.append(index, grown.index),
-            np.append(owner, masks.ids[nearest][near][grown.ids]),
-        )
+    snr.ravel()[masks.index[~physical.is_fit[masks.ids]]] = 0
+    faint = (
+        _faint_patches(image, snr.clip(-5, 5, out=snr), physical, cores) if len(physical) else ()
+    )
+    index, owner = map(
+        np.concatenate,
+        zip((apertures.index[extended], apertures.ids[extended]), *faint, strict=True),
+    )
     index, first = np.unique(index, return_index=True)
     return Segments.of(image.pixels.shape, index, owner[first])
 
