@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from hetufinder.measure.sources import Sources
 from hetufinder.measure.spectra import Spectra
 from hetufinder.options import Options
 from hetufinder.skymodel.model import SkyModel, without_model
+
+if TYPE_CHECKING:
+    from hetufinder.diffuse.sources import Diffuse
 
 Result = TypeVar("Result")
 
@@ -44,6 +47,7 @@ class Measurement:
     spectra: dict[str, Spectra]  # by "gaul" and "srl"; empty if not measured
     polarisation: dict[str, Polarisation]
     polarised_intensity: Floats | None
+    diffuse: Diffuse | None
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,12 @@ class Findings:
     @property
     def measurement(self) -> Measurement:
         return self._reached(self.measured)
+
+    @property
+    def diffuse(self) -> Diffuse:
+        if self.measurement.diffuse is None:
+            raise Unavailable("Diffuse sources need diffuse_do=True.")
+        return self.measurement.diffuse
 
     @property
     def jansky(self) -> float:

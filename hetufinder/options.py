@@ -26,6 +26,8 @@ _POSITIVE = number(above=0)
 _ELLIPSE = (_POSITIVE, _POSITIVE, number())
 _BOX = fixed(integer(2), integer(1))
 
+DIFFUSE_PENALTY = 2.0  # calibrated on noise; see docs/diffuse.md
+
 # Definitions that several tasks share.
 INPUTS = ((), patterns, "The images: patterns such as 'data/*.fits', names, or list files (.txt).")
 MISSING_BEAM = (
@@ -226,6 +228,12 @@ class StageOptions:
     """Stages"""
 
     hetu_do: bool = option(True, boolean, "Join and classify sources with the HeTu-v2 network.")
+    diffuse_do: bool = option(False, boolean, "Search for diffuse emission with Oddity.")
+    diffuse_penalty: float = option(
+        DIFFUSE_PENALTY,
+        number(-5, 1000),
+        "Log odds that a diffuse source must pay; more finds fewer.",
+    )
     stop_at: str | None = option(
         None, choice("read", "isl"), "Stop after reading ('read') or after the islands ('isl')."
     )

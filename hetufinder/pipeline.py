@@ -30,7 +30,7 @@ from hetufinder.segment.snapping import Claims, Parts, snap, split_islands
 from hetufinder.segment.tiling import find_giants, find_instances
 from hetufinder.segment.view import view_of
 
-STAGES = ("reading", "background", "Gaussians", "wavelets", "HeTu-v2", "spectra")
+STAGES = ("reading", "background", "Gaussians", "wavelets", "HeTu-v2", "Oddity", "spectra")
 Announce = Callable[[str], object]
 
 
@@ -122,6 +122,13 @@ def _measure(
     residual = subtract(gaussians.gaussians, image.pixels.copy(), cores=cores)
     physical = measure_claims(image, background, snr, residual, sources, parts, claims)
 
+    diffuse = None
+    if options.diffuse_do:
+        from hetufinder.diffuse.sources import add_diffuse
+
+        announce("Oddity")
+        physical, diffuse = add_diffuse(gauge, background, gaussians, sources, physical, options)
+
     announce("spectra")
     rows, apertures, spectra, polarised = sources.components, None, {}, {}
     if options.aperture:
@@ -152,6 +159,7 @@ def _measure(
         spectra,
         polarised,
         intensity,
+        diffuse,
     )
 
 

@@ -21,7 +21,15 @@ from hetufinder.compat.image import Image
 from hetufinder.compat.registration import is_registered
 from hetufinder.errors import InputError, needing
 
-_NOT_IN_PYBDSF = {"hetu_do", "hetu_model", "hetu_device", "beam_frame", "bunit"}
+_NOT_IN_PYBDSF = {
+    "hetu_do",
+    "hetu_model",
+    "hetu_device",
+    "diffuse_do",
+    "diffuse_penalty",
+    "beam_frame",
+    "bunit",
+}
 _BRIGHT_SIGMA = 10
 
 

@@ -112,6 +112,10 @@ class Segments:
         starts = np.concatenate([[0], np.cumsum(self.areas[wanted])])
         return Segments(self.size, self.index[wanted[self.ids]], starts)
 
+    def followed_by(self, more: Segments) -> Segments:
+        starts = np.append(self.starts, self.starts[-1] + more.starts[1:])
+        return Segments(self.size, np.append(self.index, more.index), starts)
+
     def grown(self, plane: Floats, beam: Floats, fwhms: float) -> tuple[Segments, Flags]:
         """Each segment with a margin of ``fwhms`` beams, and which pixels it had before.
 

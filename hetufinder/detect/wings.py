@@ -77,6 +77,12 @@ def _spread(snr: Floats, taken: Flags, own: Ints, window: Ints, half: int, level
                 local[y, x] = snr[y0 + y, x0 + x]
     for at in own:  # capped, or the smoothing would spread a bright core over empty sky
         local[at // columns - y0, at % columns - x0] = 3.0
+    plateau = 0.0  # of the window's outer part: a source in front of a cloud must not take it in
+    for y in range(height):
+        for x in range(width):
+            if min(x, y, width - 1 - x, height - 1 - y) < 2 * half:
+                plateau += local[y, x] / (4 * half * max(width + height - 4 * half, 1))
+    level += max(2 * plateau, 0.0)
     for _ in range(4):
         local = _box_filtered(local, half)
     for y in range(height):

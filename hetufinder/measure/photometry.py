@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class PhysicalSources:
     xy: Floats  # (n, 2) the fitted centre, or else the brightest pixel
     of_source: Ints  # for each row of the source list
     of_island: Ints  # of each island's brightest pixel
+    # The smoothed brightness at each pixel of the diffuse sources, whose masks come last.
+    surface: Floats = field(default_factory=lambda: np.empty(0))
 
     def __len__(self) -> int:
         return len(self.label)

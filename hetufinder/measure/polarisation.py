@@ -120,8 +120,7 @@ def with_polarised_sources(
         island=rows.island + len(islands),
         noise=background.under(new),
     )
-    index, ids = np.append(islands.index, new.index), np.append(islands.ids, new.ids + len(islands))
-    return Segments.of(islands.size, index, ids), Components.stacked([gaussians, rows])
+    return islands.followed_by(new), Components.stacked([gaussians, rows])
 
 
 def measure_polarisation(

@@ -9,7 +9,7 @@ from contourpy import contour_generator
 
 from hetufinder.arrays import Flags, Floats
 from hetufinder.detect.segments import Segments
-from hetufinder.segment.classes import UNCLASSIFIED
+from hetufinder.segment.classes import DIFFUSE, UNCLASSIFIED
 
 COLOURS = {
     "cs": "#00d0ff",
@@ -17,6 +17,7 @@ COLOURS = {
     "fr2": "#ffb000",
     "ht": "#ff50d0",
     "cj": "#ffff60",
+    DIFFUSE: "#ff5050",
     UNCLASSIFIED: "#c0c0c0",
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -26,23 +27,33 @@ def _for_ds9(geometry: Geometry) -> tuple[Geometry, str]:
     )
 
 
-def _ds9_outlines(catalogue: Catalogue, geometry: Geometry) -> Iterator[str]:
+def _ds9_heading(system: str) -> Iterator[str]:
+    yield "# Region file format: DS9 version 4.0"
+    yield 'global color=green font="helvetica 10 normal" select=1 highlite=1 include=1 fixed=0'
+    yield system
+
+
+def ds9_polygons(geometry: Geometry, shapes: list[tuple[Floats, str]]) -> Iterator[str]:
+    """A whole file, from closed rings in pixels and the properties of each."""
+    geometry, system = _for_ds9(geometry)
+    yield from _ds9_heading(system)
+    points = np.concatenate([np.empty((0, 2)), *(ring for ring, _ in shapes)])
+    points = points + 1 if geometry.wcs is None else np.column_stack(geometry.to_sky(*points.T))
+    for (ring, properties), end in zip(
+        shapes, np.cumsum([len(ring) for ring, _ in shapes]), strict=True
+    ):
+        corners = ",".join(map(str, points[end - len(ring) : end - 1].round(11).ravel().tolist()))
+        yield f"polygon({corners}) # {properties}"
+
+
+def _class_outlines(catalogue: Catalogue) -> Iterator[tuple[Floats, str]]:
     from hetufinder.output.outlines import COLOURS, outlines
 
     physical = catalogue.findings.measurement.physical
-    rings = [
-        (n, rank, ring[:-1])
-        for n in range(len(physical))
-        for rank, ring in enumerate(outlines(physical.masks, n))
-    ]
-    points = np.concatenate([np.empty((0, 2)), *(ring for *_, ring in rings)])
-    points = points + 1 if geometry.wcs is None else np.column_stack(geometry.to_sky(*points.T))
-    ends = np.cumsum([len(ring) for *_, ring in rings])
-    for (n, rank, ring), end in zip(rings, ends, strict=True):
-        corners = ",".join(map(str, points[end - len(ring) : end].round(11).ravel().tolist()))
-        label, score = physical.label[n], physical.score[n]
-        text = "" if rank else f" text={{{label}{'' if np.isnan(score) else f' {score:.2f}'}}}"
-        yield f"polygon({corners}) # color={COLOURS[label]}{text} tag={{Hetu_id {n + 1}}}"
+    for n, (label, score) in enumerate(zip(physical.label, physical.score, strict=True)):
+        text = f" text={{{label}{'' if np.isnan(score) else f' {score:.2f}'}}}"
+        for rank, ring in enumerate(outlines(physical.masks, n)):
+            yield ring, f"color={COLOURS[label]}{text * (rank == 0)} tag={{Hetu_id {n + 1}}}"
 
 
 def _ds9_ellipses(catalogue: Catalogue, geometry: Geometry) -> Iterator[str]:
@@ -67,11 +78,10 @@ def _ds9_ellipses(catalogue: Catalogue, geometry: Geometry) -> Iterator[str]:
 
 
 def ds9_lines(catalogue: Catalogue) -> Iterator[str]:
+    if catalogue.kind == "hetu":
+        return ds9_polygons(catalogue.findings.image.geometry, list(_class_outlines(catalogue)))
     geometry, system = _for_ds9(catalogue.findings.image.geometry)
-    yield "# Region file format: DS9 version 4.0"
-    yield 'global color=green font="helvetica 10 normal" select=1 highlite=1 include=1 fixed=0'
-    yield system
-    yield from (_ds9_outlines if catalogue.kind == "hetu" else _ds9_ellipses)(catalogue, geometry)
+    return chain(_ds9_heading(system), _ds9_ellipses(catalogue, geometry))
 
 
 def kvis_lines(catalogue: Catalogue) -> Iterator[str]:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from numba.core import event
 
 from hetufinder.findings import Findings
-from hetufinder.segment.classes import CLASSES, UNCLASSIFIED
+from hetufinder.segment.classes import CLASSES, DIFFUSE, UNCLASSIFIED
 
 
 class _CompileNotice(event.Listener):
@@ -72,7 +72,7 @@ def summary_lines(findings: Findings) -> list[str]:
         lines.append(f"{len(found.gaussians)} Gaussians in {len(found.sources)} sources{flux}")
         counts = Counter(found.physical.label.tolist())
         classes = ", ".join(
-            f"{counts[name]} {name}" for name in (*CLASSES, UNCLASSIFIED) if counts[name]
+            f"{counts[name]} {name}" for name in (*CLASSES, DIFFUSE, UNCLASSIFIED) if counts[name]
         )
         lines.append(
             f"{len(found.physical)} physical sources" + (f": {classes}" if classes else "")

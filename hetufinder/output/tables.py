@@ -11,9 +11,10 @@ from astropy.io import fits
 from hetufinder import __version__
 from hetufinder.arrays import Array
 from hetufinder.errors import InputError
+from hetufinder.image.radio_image import RadioImage
 from hetufinder.output.catalogue import Catalogue
 from hetufinder.output.columns import OWN_COLUMNS
-from hetufinder.output.table import as_line
+from hetufinder.output.table import Table, as_line
 from hetufinder.user_tables import as_file_cell
 
 _TITLES = {"gaul": "Gaussian list", "srl": "Source list"}
@@ -33,7 +34,10 @@ def _fits_column(name: str, values: Array, unit: str) -> fits.Column:
 
 
 def write_fits(path: Path, catalogue: Catalogue) -> None:
-    table, image = catalogue.table, catalogue.findings.image
+    write_fits_table(path, catalogue.table, catalogue.findings.image)
+
+
+def write_fits_table(path: Path, table: Table, image: RadioImage) -> None:
     if len(table.columns) > _MAX_COLUMNS:
         raise InputError(
             f"A FITS table holds {_MAX_COLUMNS} columns. Use format='csv', or incl_chan=False."

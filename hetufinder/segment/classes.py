@@ -2,6 +2,7 @@
 
 CLASSES = ("cs", "fr1", "fr2", "ht", "cj")
 COMPACT = CLASSES.index("cs")
+DIFFUSE = "diffuse"  # the label of what Oddity finds
 UNCLASSIFIED = "unclassified"  # the label of emission that no instance claims
 
 BEAM_PX = 3.0  # geometric mean FWHM of the beam in the network's input

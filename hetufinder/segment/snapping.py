@@ -25,6 +25,7 @@ from hetufinder.segment.view import View
 _COVERED = 0.5  # of a part's brightness must lie in a mask for the mask to claim it
 _INTACT = 0.7  # of what an instance covers must still be free, or it repeats a better one
 _LEAST_SCORE = 0.4  # of being a source, for an instance to join parts
+_SURE = 0.95
 JOINING_BONUS = 0.25  # a lobe alone passes for a compact source, so the whole gets a start
 
 
@@ -83,7 +84,10 @@ def snap(parts: Parts, instances: Sequence[Instance], view: View, edge: float) -
 
     classes = np.array([one.classes for one in instances]).reshape(-1, len(CLASSES))
     kind, likelihood = classes.argmax(axis=1), classes.sum(axis=1)
-    shrink = np.array([one.shrink for one in instances], int)  # a finer pass saw only a part
+    # A coarser pass goes first, since a finer one saw only a part: unless that saw two lobes.
+    whole = classes[:, np.isin(CLASSES, ["fr2", "ht"])].max(axis=1) > _SURE
+    shrink = np.array([one.shrink for one in instances], int)
+    shrink[whole & (shrink == 1)] = shrink.max(initial=1) + 1
     order = np.lexsort([-likelihood - JOINING_BONUS * (kind != COMPACT), -shrink])
     order = order[(kind == COMPACT)[order] | (likelihood[order] > _LEAST_SCORE)]
     starts = np.searchsorted(claimant[covered], np.arange(len(instances) + 1))

@@ -22,7 +22,7 @@ from hetufinder.segment.view import CoarseView, View
 
 STRIDE = 32
 _GIANT_PX = 45  # in a coarse pass; the pass before it sees three times that
-_GIANT_SCORE = 0.6
+_GIANT_SCORE = 0.5
 _LOBE_PX = 600  # the area, in the view, of an island that may belong to a giant
 
 
@@ -76,7 +76,7 @@ def find_giants(
 ) -> list[Instance]:
     """Sources too large for the network, from passes at a third and a ninth of the resolution.
 
-    Only the sky around very large ``islands`` is searched, and only instances that hold one count:
+    Only the sky around very large ``islands`` is searched, and only instances that they span count:
     at such a resolution the field is crowded, and chance pairs look like doubles.
     """
     large = islands.only(islands.areas * np.linalg.det(view.matrix) > _LOBE_PX)
@@ -88,8 +88,9 @@ def find_giants(
         coarse = CoarseView(view, shrink)
         for one in find_instances(coarse, x / shrink, y / shrink, backend, cores=cores):
             x0, y0, x1, y1 = box = (one.box + 0.5) * shrink - 0.5
-            holds_lobe = np.any((x > x0) & (x < x1) & (y > y0) & (y < y1))
-            sure = one.classes.argmax() != COMPACT and one.classes.sum() > _GIANT_SCORE
-            if holds_lobe and sure and max(x1 - x0, y1 - y0) > shrink * _GIANT_PX:
+            held, side = (x > x0) & (x < x1) & (y > y0) & (y < y1), max(x1 - x0, y1 - y0)
+            spanned = held.any() and max(np.ptp(x[held]), np.ptp(y[held])) > 0.6 * side
+            sure = one.classes.argmax() != COMPACT and one.classes.max() > _GIANT_SCORE
+            if spanned and sure and side > shrink * _GIANT_PX:
                 giants.append(Instance(box, one.classes, one.mask, shrink))
     return giants

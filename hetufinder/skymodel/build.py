@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -19,6 +20,7 @@ from hetufinder.measure.components import Components
 from hetufinder.measure.photometry import PhysicalSources
 from hetufinder.measure.sources import Sources
 from hetufinder.parallel import in_threads
+from hetufinder.segment.classes import DIFFUSE
 from hetufinder.skymodel.deconvolve import deconvolve
 from hetufinder.skymodel.model import Blobs, SkyModel
 
@@ -71,8 +73,9 @@ def _faint_patches(
 def _support(image: RadioImage, snr: Floats, physical: PhysicalSources, cores: int) -> Segments:
     """Where pixels may hold flux, by source: its aperture if it is extended, and faint patches."""
     apertures, masks = physical.apertures, physical.masks
-    extended = ~physical.is_fit[apertures.ids]
-    snr.ravel()[masks.index[~physical.is_fit[masks.ids]]] = 0
+    solved = ~physical.is_fit & (physical.label != DIFFUSE)
+    extended = solved[apertures.ids]
+    snr.ravel()[masks.index[solved[masks.ids]]] = 0
     faint = (
         _faint_patches(image, snr.clip(-5, 5, out=snr), physical, cores) if len(physical) else ()
     )
@@ -82,6 +85,18 @@ def _support(image: RadioImage, snr: Floats, physical: PhysicalSources, cores: i
     )
     index, first = np.unique(index, return_index=True)
     return Segments.of(image.pixels.shape, index, owner[first])
+
+
+def _diffuse_pixels(image: RadioImage, physical: PhysicalSources) -> Blobs:
+    """Smooth on the scale of the beam, so there is nothing to deconvolve."""
+    masks = physical.masks.only(physical.label == DIFFUSE)
+    flux, owner = (
+        physical.surface / image.geometry.beam_area_px,
+        len(physical) - len(masks) + masks.ids,
+    )
+    return Blobs(
+        flux, masks.x.astype(float), masks.y.astype(float), np.zeros((len(flux), 3)), owner
+    )
 
 
 def build_model(
@@ -96,6 +111,8 @@ def build_model(
     blobs = _compact_blobs(gaussians, sources, physical)
     is_fit = physical.is_fit[blobs.owner]
     rest = subtract(gaussians.gaussians[is_fit], image.pixels - background.mean, cores=cores)
+    smooth = _diffuse_pixels(image, physical)
+    rest[smooth.y.astype(int), smooth.x.astype(int)] -= physical.surface
     support = _support(image, rest / background.rms, physical, cores)
     patches = merged([support])  # neighbours are solved together
     beams, rms = image.geometry.beam_at(*patches.centres), background.under(patches)[:, 1]
@@ -110,4 +127,14 @@ def build_model(
     pixels = Blobs(
         flux, patches.x.astype(float), patches.y.astype(float), np.zeros((len(flux), 3)), owner
     )
-    return SkyModel(image.pixels.shape, blobs.only(is_fit), pixels.only(flux > 0))
+    pixels = pixels.only(flux > 0).plus(smooth)
+    # A diffuse source's bright parts are in both; together they get the flux that was measured.
+    held = np.bincount(pixels.owner, pixels.flux, len(physical))[pixels.owner]
+    scale = np.where(
+        physical.label[pixels.owner] == DIFFUSE, physical.components.flux[pixels.owner] / held, 1
+    )
+    return SkyModel(
+        image.pixels.shape,
+        blobs.only(is_fit),
+        replace(pixels, flux=pixels.flux * scale).only(scale > 0),
+    )

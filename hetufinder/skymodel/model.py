@@ -54,7 +54,11 @@ class SkyModel:
     def plane(self) -> Floats:
         """In Jy/pixel."""
         plane, compact = np.zeros(self.size, np.float32), self.compact
-        plane[self.pixels.y.astype(int), self.pixels.x.astype(int)] = self.pixels.flux
+        np.add.at(
+            plane,
+            (self.pixels.y.astype(int), self.pixels.x.astype(int)),
+            self.pixels.flux.astype("f4"),
+        )
         deposit(plane, compact.flux, compact.x, compact.y, compact.shape)
         return plane
 

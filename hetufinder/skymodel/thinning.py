@@ -27,7 +27,7 @@ def _judged(pixels: Blobs, members: Ints, beam_variance: float) -> tuple[float, 
     angle = np.arctan2(2 * xy, xx - yy) / 2
     along = np.cos(angle) * offsets[0] + np.sin(angle) * offsets[1]
     third = flux @ np.abs(along) ** 3 / beam_variance**1.5 / 12
-    return float(min(third, flux.sum())) * (len(members) > 1), along
+    return float(min(third, flux.sum())) * bool(np.ptp(along) > 1e-6), along
 
 
 def thinned(pixels: Blobs, budget: int, beam: Floats, rms: Floats) -> Blobs:

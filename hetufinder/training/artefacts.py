@@ -59,6 +59,24 @@ def sidelobes(rng: Generator, sky: Floats, beam: Floats) -> Floats:
     return pattern * strongest / np.abs(pattern).max()
 
 
+def cloud(rng: Generator, beam: Floats) -> Floats:
+    """A halo, a nebula or a shell, in a small image: bright, lumpy, and of none of the classes."""
+    radius = log_uniform(rng, 9, 36)
+    size = 2 * int(2.2 * radius)
+    y, x = (np.indices((size, size)) - size / 2) / radius
+    turned = (x + 1j * y) * np.exp(2j * np.pi * rng.random())
+    distance = np.hypot(turned.real, turned.imag / rng.uniform(0.6, 1))
+    distance *= 1 + 0.12 * correlated_noise(rng, size, beam, breadth=radius**2 / 12)
+    shell = np.exp(-(((distance - 0.9) / rng.uniform(0.15, 0.4)) ** 2))
+    profile = (
+        shell if rng.random() < 0.25 else np.exp(-2.2 * np.abs(distance) ** rng.uniform(1.2, 3))
+    )
+    lumps = np.exp(
+        rng.uniform(0.03, 0.35) * correlated_noise(rng, size, beam, breadth=rng.uniform(2, 12))
+    )
+    return log_uniform(rng, 4, 80) * profile * lumps * np.clip(2.2 - np.hypot(x, y), 0, 1)
+
+
 def foreground(rng: Generator, size: int, beam: Floats) -> Floats:
     """Patchy diffuse emission, which belongs to none of the classes."""
     clouds = correlated_noise(rng, size, beam, breadth=log_uniform(rng, 40, 400))

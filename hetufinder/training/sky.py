@@ -191,6 +191,8 @@ def training_sky(rng: Generator, size: int, cutouts: Sequence[Cutout] = ()) -> S
         real=real,
     )
     snr = observe(sources, artefacts.survey_noise(rng, size, beam))
+    if rng.random() < 0.3:
+        _add_cloud(rng, snr, sources, beam)
     if snr.max() > 80 and rng.random() < 0.17:
         snr += artefacts.sidelobes(rng, np.where(snr > 10, snr, 0), beam)
     if rng.random() < 0.08:
@@ -201,6 +203,15 @@ def training_sky(rng: Generator, size: int, cutouts: Sequence[Cutout] = ()) -> S
     if rng.random() < 0.15:
         snr[_blank_margin(rng, size, sources)] = 0
     return Sky(snr.astype(np.float32), sources)
+
+
+def _add_cloud(rng: Generator, snr: Floats, sources: Sequence[Placed], beam: Floats) -> None:
+    """Clear of the galaxies; compact sources may lie in front of it."""
+    taken, pixels = np.zeros(snr.shape, bool), artefacts.cloud(rng, beam)
+    for source in sources:
+        taken[source.window] |= source.stamp.mask & (source.stamp.label != "cs")
+    if placed := _place(rng, Stamp("", pixels, pixels > 1), taken, pixels > 1):
+        snr[placed.window] += pixels
 
 
 def _blank_margin(rng: Generator, size: int, sources: Sequence[Placed]) -> Flags:

@@ -1,0 +1,1 @@
+"""Oddity: diffuse and nested sources that no threshold finds."""
