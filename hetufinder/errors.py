@@ -16,6 +16,13 @@ class Unavailable(InputError, AttributeError):
     """A product that this run cannot give. PyBDSF's writers answer that with False."""
 
 
+class AllBlank(InputError):
+    """Callers of PyBDSF test for this text."""
+
+    def __init__(self, message: str = "All pixels in the image are blanked.") -> None:
+        super().__init__(message)
+
+
 class NoBeam(InputError):
     """Neither the header nor the options give a beam."""
 

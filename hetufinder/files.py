@@ -1,15 +1,23 @@
-"""Writing files so that no reader ever sees half of one."""
+"""Naming files, and writing them so that no reader ever sees half of one."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+_ENDINGS = re.compile(r"(\.fits|\.image|\.png)?(\.gz|\.fz)?$", re.IGNORECASE)
+
+
+def base_name(filename: str) -> str:
+    """Without its folder and the endings that say what kind of file it is."""
+    return _ENDINGS.sub("", Path(filename).name) or "image"
 
 
 @contextmanager

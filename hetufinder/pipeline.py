@@ -35,15 +35,20 @@ Announce = Callable[[str], object]
 
 
 def find_sources(
-    options: Options, stored: Stored | None = None, announce: Announce = str
+    options: Options,
+    stored: Stored | None = None,
+    announce: Announce = str,
+    *,
+    frame: tuple[slice, slice] | None = None,
 ) -> Findings:
     """Run the stages on the file that ``options`` name, or on ``stored``.
 
-    ``announce`` is called with each name in ``STAGES`` as that stage begins.
+    ``announce`` is called with each name in ``STAGES`` as that stage begins. For a tile of a
+    mosaic, ``frame`` is the whole image in the tile's pixels.
     """
     announce("reading")
     cores = cores_for(options.ncores)
-    image = read_image(options, stored)
+    image = replace(read_image(options, stored), mosaic=frame)
     findings = Findings(options, NoiseGauge(image, options.kappa_clip, cores))
     if options.stop_at == "read":
         return findings

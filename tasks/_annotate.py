@@ -37,7 +37,7 @@ def annotate(values: Values) -> Path:
     """
     with needing("annotate needs the extra 'train'"):
         from hetufinder.training.annotation import annotated
-    from hetufinder.image.radio_image import base_name
+    from hetufinder.files import base_name
     from hetufinder.output.table import unique_names
     from hetufinder.training.datasets import write_coco, write_example
     from hetufinder.training.labels import read_labels

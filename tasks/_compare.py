@@ -17,7 +17,7 @@ class CompareOptions:
     outdir: str | None = option(None, text, "Folder for the report; None is BASE_compare.")
 
 
-@task(without(options_of(Options, CompareOptions), "stop_at") | INERT)
+@task(without(options_of(Options, CompareOptions), "stop_at") | INERT, "{}_compare")
 def compare(values: Values) -> dict[str, Any]:
     """Run hetufinder and PyBDSF with the same options, and report how they differ.
 
@@ -28,10 +28,7 @@ def compare(values: Values) -> dict[str, Any]:
     from hetufinder.compat.comparison_report import write_comparison
 
     comparison = compare_finders(values)
-    base = comparison.image.findings.image.base
-    write_comparison(
-        folder := Path(values.get("outdir") or f"{base}_compare").expanduser(), comparison
-    )
+    write_comparison(folder := Path(values["outdir"]).expanduser(), comparison)
     figures = comparison.figures()
     if not values.get("quiet"):
         print("\n".join(f"{name:<26}{value}" for name, value in figures.items()))

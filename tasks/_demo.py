@@ -24,10 +24,10 @@ class DemoOptions:
 
 
 @task(options_of(DemoOptions))
-def demo(values: Values) -> Image:
+def demo(values: Values) -> Image | None:
     """Simulate a field, process it, and write every product with an overview picture."""
     from hetufinder.files import replacing
-    from hetufinder.shell.products import run_and_write
+    from hetufinder.shell.products import write_products
     from hetufinder.training.demo_field import demo_field, is_demo_field
 
     options = pick(DemoOptions, values)
@@ -39,7 +39,13 @@ def demo(values: Values) -> Image:
     with replacing(field) as draft:
         demo_field(options.size, options.seed).writeto(draft)
     images = tuple(kind for kind in IMAGE_TYPES if kind not in ("ch0", "pi"))
-    products = {"outdir": options.outdir, "formats": FORMATS, "images": images, "overview": True}
-    image = run_and_write({"filename": str(field)} | products)
+    products = {
+        "outdir": options.outdir,
+        "formats": FORMATS,
+        "images": images,
+        "overview": True,
+        "report": True,
+    }
+    image = write_products({"filename": str(field)} | products).image
     print(f"Look at {field.with_suffix('.overview.png')}")
     return image

@@ -19,18 +19,18 @@ class FindDiffuseOptions:
     )
 
 
-@task(without(options_of(Options, FindDiffuseOptions), "stop_at", "diffuse_do") | INERT)
+@task(
+    without(options_of(Options, FindDiffuseOptions), "stop_at", "diffuse_do") | INERT,
+    "{}.diffuse.fits",
+)
 def find_diffuse(values: Values) -> Path:
     """Find diffuse and nested sources that are too faint for any threshold."""
-    from hetufinder.image.radio_image import base_name
     from hetufinder.output.diffuse import diffuse_paths, write_diffuse
     from hetufinder.output.summary import progress
     from hetufinder.pipeline import STAGES, find_sources
 
     options = pick(Options, values | {"diffuse_do": True})
-    outfile = Path(
-        values.get("outfile") or f"{base_name(options.filename)}.diffuse.fits"
-    ).expanduser()
+    outfile = Path(values["outfile"]).expanduser()
     if outfile in diffuse_paths(outfile)[1:]:
         raise InputError("outfile is the FITS table, so it cannot end in .reg or .png.")
     with progress(STAGES, quiet=options.quiet) as announce:

@@ -81,7 +81,7 @@ class NoiseGauge:
         # By default, clip where noise alone would put one beam in two boxes.
         kappa = self.kappa or max(3.0, -NormalDist().inv_cdf(min(0.25 * beam_area / area, 0.5)))
         least = max(area / 20, min(5 * beam_area, area / 4))
-        plane, window = self.image.pixels, self.image.measured
+        plane, window = self.image.pixels, self.image.frame
         return clipped_mesh(
             plane, window, box, kappa=kappa, least_pixels=least, cores=self.cores, **what
         )
@@ -89,7 +89,7 @@ class NoiseGauge:
     @cached_property
     def overall(self) -> tuple[float, float]:
         """Clipped mean and rms of the whole plane. Without noise they are 0 and NaN."""
-        mesh = self.mesh((max(self.image.pixels.shape),) * 2)
+        mesh = self.mesh((2**30, 2**30))
         return float(np.nan_to_num(mesh.mean[0, 0])), float(mesh.rms[0, 0])
 
     def peaks(self, level: float, edge: float) -> tuple[Ints, Ints, Ints, Ints]:

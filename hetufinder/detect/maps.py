@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hetufinder.detect.background import Background, NoiseGauge, estimate_background
-from hetufinder.errors import InputError
+from hetufinder.errors import AllBlank, InputError
 from hetufinder.image.blanks import blank_unmeasured, measured_window
 from hetufinder.image.companion import read_companion
 from hetufinder.image.picture import is_clipped
@@ -50,5 +50,5 @@ def detection_image(image: RadioImage, options: Options) -> RadioImage:
     blank_unmeasured(plane, options.blank_limit)
     plane[np.isnan(image.pixels)] = np.nan
     if (measured := measured_window(plane)) is None:
-        raise InputError("All pixels in the image are blanked.")
+        raise AllBlank
     return replace(image, pixels=plane, measured=measured)

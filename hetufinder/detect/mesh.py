@@ -46,8 +46,11 @@ class Mesh:
         return result
 
 
-def _axis(span: slice, size: int, step: int) -> _Axis:
-    """Boxes hang over the ends by up to half, so that the nodes reach the edge."""
+def _axis(span: slice, pixels: int, size: int, step: int) -> _Axis:
+    """Boxes hang over the ends by up to half, so that the nodes reach the edge.
+
+    For a tile, ``span`` goes beyond its ``pixels``, and only what touches those is kept.
+    """
     length = span.stop - span.start
     if size >= length:
         count = math.ceil(length / _MAX_CELL_PX)
@@ -66,7 +69,10 @@ def _axis(span: slice, size: int, step: int) -> _Axis:
     starts = (2 * np.arange(count) * length - count) // (2 * count) + 1
     cells = span.start + np.column_stack([starts, length - starts[::-1]])
     centres = span.start + boxes.mean(axis=1) * length / count - 0.5
-    return _Axis(cells, boxes.clip(0, count), centres)
+    low, stop = np.searchsorted(cells[:, 1], 0, "right"), np.searchsorted(cells[:, 0], pixels)
+    boxes = boxes.clip(low, stop) - low
+    touching = boxes[:, 1] > boxes[:, 0]
+    return _Axis(cells[low:stop].clip(0, pixels), boxes[touching], centres[touching])
 
 
 def clipped_mesh(
@@ -86,7 +92,7 @@ def clipped_mesh(
     ``least_pixels`` that are not blank, or without noise, takes its neighbours' values. The mesh
     is NaN only if no box has noise. ``wanted`` picks, from their x and y, the nodes that matter.
     """
-    down, across = _axis(window[0], *box), _axis(window[1], *box)
+    down, across = _axis(window[0], len(plane), *box), _axis(window[1], plane.shape[1], *box)
     capacity = int(np.diff(down.cells).max() * np.diff(across.cells).max())
     cells = np.empty((len(down.cells), len(across.cells), capacity), np.float32)
     totals = np.empty((*cells.shape[:2], 6))

@@ -24,6 +24,7 @@ class Shapes:
     surface: Floats  # the smoothed cells
     box: Ints  # for each source, its row in the boxes
     parent: Ints  # a source, or -1
+    pedestal: Floats  # the level of its parent beneath it
 
 
 def _smoothed(cells: Floats, blur: float) -> Floats:
@@ -35,8 +36,11 @@ def _smoothed(cells: Floats, blur: float) -> Floats:
     return total / np.maximum(share, 0.3)
 
 
-def _outline(cells: Floats, box: Ints, noise: float) -> tuple[tuple[slice, ...], Flags, Floats]:
-    """A window about the box, the emission in it that meets the box, and the window smoothed.
+def _outline(
+    cells: Floats, box: Ints, noise: float
+) -> tuple[tuple[slice, ...], Flags, Floats, float]:
+    """A window about the box, the emission in it that meets the box, the window smoothed, and
+    the level around the box.
 
     A strong source is smoothed less. The edge is set above the surroundings, which on real sky
     vary more than noise does.
@@ -61,7 +65,7 @@ def _outline(cells: Floats, box: Ints, noise: float) -> tuple[tuple[slice, ...],
         mask = ndimage.distance_transform_edt(~mask) <= max(
             _MARGIN_BLURS * blur, _MARGIN_SIDES * sides.min()
         )
-    return window, mask, smooth
+    return window, mask, smooth, level
 
 
 def shapes_of(cells: Floats, found: Boxes) -> Shapes:
@@ -72,12 +76,13 @@ def shapes_of(cells: Floats, found: Boxes) -> Shapes:
         np.prod(found.boxes[:, 2:] - found.boxes[:, :2], axis=1),
     )
     source_of, rows, parents = np.full(len(areas) + 1, -1), list[int](), list[int]()
+    pedestals: list[float] = []
     for n, (box, above) in enumerate(zip(found.boxes, found.parent, strict=True)):
         x0, y0, x1, y1 = box
         source_of[n] = parent = source_of[above]
         if parent >= 0 and areas[n] > _NESTED_SHARE * areas[rows[parent]]:
             continue
-        window, mask, smooth = _outline(cells, box, noise)
+        window, mask, smooth, level = _outline(cells, box, noise)
         beneath = np.bincount(owner[y0:y1, x0:x1].ravel() + 1)
         if parent < 0 and beneath[1:].sum() > beneath[0]:
             source_of[n] = beneath[1:].argmax()
@@ -85,6 +90,7 @@ def shapes_of(cells: Floats, found: Boxes) -> Shapes:
             source_of[n] = len(rows)
             rows.append(n)
             parents.append(parent)
+            pedestals.append(level * (parent >= 0))
         mask &= owner[window] == parent
         owner[window][mask], surface[window][mask] = source_of[n], smooth[mask]
-    return Shapes(owner, surface, np.array(rows, int), np.array(parents, int))
+    return Shapes(owner, surface, np.array(rows, int), np.array(parents, int), np.array(pedestals))

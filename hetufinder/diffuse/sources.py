@@ -119,16 +119,17 @@ def add_diffuse(
     variance = (
         np.bincount(owner, rms**2, count) * side**2 * np.nanvar(cells.clip(-2, 2)) / found.weight
     )
-    real = np.bincount(owner, values, count) > _LEAST_SIGMA * np.sqrt(variance)
+    total = np.bincount(owner, values, count).astype(float)
+    beneath = shapes.pedestal * np.bincount(owner, rms, count)  # belongs to the parent
+    total += np.bincount(shapes.parent.clip(0), beneath, count) - beneath
+    real = total > _LEAST_SIGMA * np.sqrt(variance)
     real[absorber[absorber >= 0]] = True
     renumbered = np.append(np.cumsum(real) - 1, -1)
     masks = Segments.of(plane.shape, index[real[owner]], renumbered[owner[real[owner]]])
     surface = np.maximum(shapes.surface[masks.y // side, masks.x // side], 1e-3) * masks.values(
         background.rms
     )
-    rows = _measured(
-        image, background, masks, np.nan_to_num(masks.values(plane)), surface, variance[real]
-    )
+    rows = _measured(image, background, masks, total[real], surface, variance[real])
     parent = np.where(np.append(real, False)[shapes.parent], renumbered[shapes.parent], -1)[real]
     boxes = np.minimum(side * found.boxes[shapes.box[real]], plane.shape[::-1] * 2)
     diffuse = Diffuse(boxes, found.log_odds[shapes.box[real]], parent)
@@ -139,7 +140,7 @@ def _measured(
     image: RadioImage,
     background: Background,
     masks: Segments,
-    values: Floats,
+    total: Floats,
     surface: Floats,
     variance: Floats,
 ) -> Components:
@@ -147,7 +148,7 @@ def _measured(
     beam = image.geometry.beam_at(*shapes[:, :2].T)
     shapes[:, 2:] = beam + deconvolved(shapes[:, 2:], beam)
     summary = np.column_stack([masks.reduce(np.maximum, surface), shapes])
-    flux, error = np.array([masks.sums(values), np.sqrt(variance)]) / area_of(beam)
+    flux, error = np.array([total, np.sqrt(variance)]) / area_of(beam)
     return like_gaussians(
         summary, flux, error, beam, np.full(len(masks), -1), background.under(masks)
     )

@@ -21,10 +21,11 @@ from hetufinder.image.beam import Beam
 from hetufinder.image.gaussians import area_of, ellipse_of, transformed
 
 _STEP_PX = 0.5
+_FAR_FROM_POLE_DEG = 15
 _ROUND = np.array([1.0, 0.0, 1.0])
 
 
-def _unit_vectors(lon_deg: Floats, lat_deg: Floats) -> Floats:
+def unit_vectors(lon_deg: Floats, lat_deg: Floats) -> Floats:
     lon, lat = np.deg2rad(lon_deg), np.deg2rad(lat_deg)
     return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
 
@@ -102,23 +103,24 @@ class Geometry:
         """(..., 2, 2) matrices from pixel offsets to sky offsets."""
         dx, dy = _STEP_PX * np.array([[0, 1, -1, 0, 0], [0, 0, 0, 1, -1]])
         lon, lat = self.to_sky(np.add.outer(x, dx), np.add.outer(y, dy), native=native)
-        points = _unit_vectors(lon, lat)
+        points = unit_vectors(lon, lat)
         steps = np.rad2deg(points[..., 1::2, :] - points[..., 2::2, :]) / (2 * _STEP_PX)
         lon, lat = lon[..., 0], lat[..., 0]
-        axes = np.stack([_unit_vectors(lon - 90, 0 * lat), _unit_vectors(lon, lat + 90)], axis=-2)
+        axes = np.stack([unit_vectors(lon - 90, 0 * lat), unit_vectors(lon, lat + 90)], axis=-2)
         return axes @ np.swapaxes(steps, -1, -2)
 
     @cached_property
     def beam_is_in_pixels(self) -> bool:
         """Imagers restore with one beam in pixels. A mosaic has one beam on the sky.
 
-        SIN and NCP are an imager's, unless they are drawn about a pole that is off the image.
+        SIN and NCP are an imager's, unless they are drawn about a pole that is far away.
         """
         if self.wcs is None or self.beam_frame:
             return self.wcs is None or self.beam_frame == "pixels"
         axes = self.wcs.wcs
-        on_image = np.all((axes.crpix >= 0) & (axes.crpix <= self.size[::-1]))
-        return axes.ctype[0][5:8] in ("SIN", "NCP") and bool(on_image or abs(axes.crval[1]) != 90)
+        from_centre_deg = np.hypot(*((axes.crpix - np.divide(self.size[::-1], 2)) * self.pixel_deg))
+        regridded = abs(axes.crval[1]) == 90 and from_centre_deg > _FAR_FROM_POLE_DEG
+        return axes.ctype[0][5:8] in ("SIN", "NCP") and not regridded
 
     def _sky_beam_in_pixels(self, x: ArrayLike, y: ArrayLike) -> Floats:
         return transformed(self.beam.shape, _inverse(self.jacobian(x, y, native=True)))

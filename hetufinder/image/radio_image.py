@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from hetufinder.arrays import Floats
-from hetufinder.errors import InputError
+from hetufinder.errors import AllBlank, InputError
+from hetufinder.files import base_name
 from hetufinder.image.beam import mean_beam
 from hetufinder.image.blanks import blank_off_sky, blank_unmeasured, measured_window
 from hetufinder.image.companion import read_companion
@@ -20,7 +20,6 @@ from hetufinder.image.readers import read_stored
 from hetufinder.image.stored import Stored
 from hetufinder.options import InputOptions, Options
 
-_ENDINGS = re.compile(r"(\.fits|\.image|\.png)?(\.gz|\.fz)?$", re.IGNORECASE)
 _QUARTILES_PER_SIGMA = 1.349
 
 
@@ -32,10 +31,16 @@ class RadioImage:
     cube: Cube
     weights: dict[int, float]  # the channels that were averaged
     measured: tuple[slice, slice]  # the box outside which all is blank
+    mosaic: tuple[slice, slice] | None = None  # for a tile, the whole image in its own pixels
 
     @cached_property
     def measured_pixels(self) -> int:
         return self.pixels.size - int(np.count_nonzero(np.isnan(self.pixels)))
+
+    @property
+    def frame(self) -> tuple[slice, slice]:
+        """The box that grids of noise boxes and of network cells are laid over."""
+        return self.mosaic or self.measured
 
     @property
     def is_picture(self) -> bool:
@@ -48,11 +53,6 @@ class RadioImage:
     @property
     def base(self) -> str:
         return base_name(self.name)
-
-
-def base_name(filename: str) -> str:
-    """Without its folder and the endings that say what kind of file it is."""
-    return _ENDINGS.sub("", Path(filename).name) or "image"
 
 
 def quick_rms(plane: Floats) -> float:
@@ -119,7 +119,7 @@ def _as_image(cube: Cube, pixels: Floats, weights: dict[int, float]) -> RadioIma
             blank_off_sky(pixels, geometry)
         measured = measured_window(pixels)
     if measured is None:
-        raise InputError("All pixels in the image are blanked.")
+        raise AllBlank
     frequency = cube.options.frequency
     if frequency is None and cube.frequencies_hz is not None:
         frequency = float(np.average(cube.frequencies_hz[list(beams)], weights=shares))

@@ -154,4 +154,4 @@ def source_table(findings: Findings, options: ContentOptions) -> Table:
     table.add("S_Code", found.sources.code)
     _add_modules(table, findings, "srl", options)
     _add_own(table, findings, rows, found.physical.of_source)
-    return table.stacked(empty_island_table(findings)) if options.incl_empty else table
+    return Table.joined([table, empty_island_table(findings)]) if options.incl_empty else table

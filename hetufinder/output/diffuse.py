@@ -18,7 +18,7 @@ from hetufinder.output.hetu_columns import hetu_table
 from hetufinder.output.outlines import COLOURS, outlines
 from hetufinder.output.regions import ds9_polygons
 from hetufinder.output.table import Table
-from hetufinder.output.tables import write_fits_table
+from hetufinder.output.tables import table_cards, write_fits_table
 from hetufinder.output.writing import save_lines, writing
 from hetufinder.segment.classes import DIFFUSE
 
@@ -89,7 +89,7 @@ def diffuse_paths(outfile: Path) -> tuple[Path, Path, Path]:
 def write_diffuse(outfile: Path, findings: Findings) -> None:
     table, regions, picture = diffuse_paths(outfile)
     with writing(table, findings) as draft:
-        write_fits_table(draft, diffuse_table(findings), findings.image)
+        write_fits_table(draft, diffuse_table(findings), table_cards(findings.image))
     shapes = []
     for number, box, rings in _rings(findings):
         shapes.append((box, f"color=cyan text={{{DIFFUSE} {number}}}"))

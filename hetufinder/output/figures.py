@@ -171,6 +171,14 @@ def show_panels(findings: Findings, chosen: PanelOptions) -> None:
         pyplot.show()
 
 
+def report_figure(findings: Findings) -> Figure:
+    _draw(
+        figure := Figure(), findings, [_classes, _PANELS["rms_image"], _PANELS["gresid_image"]], 3
+    )
+    figure.suptitle("")
+    return figure
+
+
 def save_overview(path: Path, findings: Findings) -> None:
     figure = Figure()
     panels = [

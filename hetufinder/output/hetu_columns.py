@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hetufinder.arrays import Flags
+from hetufinder.arrays import Flags, Ints
 from hetufinder.findings import Findings
 from hetufinder.image.gaussians import PEAK
 from hetufinder.output.on_sky import OnSky
@@ -25,6 +25,14 @@ def run_lengths(mask: Flags) -> str:
     flat = mask.ravel(order="F")
     edges = np.flatnonzero(np.diff(flat, prepend=False, append=~flat[-1]))
     return " ".join(map(str, np.diff(edges, prepend=0).tolist()))
+
+
+def decoded(box: str, runs: str) -> tuple[Ints, Ints]:
+    """y and x of the pixels of a row's mask."""
+    x0, y0, _, y1 = map(int, box.split("-"))
+    lengths = np.array(runs.split(), int)
+    x, y = np.divmod(np.flatnonzero(np.repeat(np.arange(len(lengths)) % 2, lengths)), y1 - y0)
+    return y + y0, x + x0
 
 
 def hetu_table(findings: Findings) -> Table:

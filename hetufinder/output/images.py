@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -64,7 +64,7 @@ def _dilated(mask: Array, by_px: int, beam_px: float) -> Array:
     return closed[side:-side, side:-side]
 
 
-def _header(image: RadioImage, kind: str, *, padded: bool) -> fits.Header:
+def image_header(image: RadioImage, kind: str, *, padded: bool = False) -> fits.Header:
     cube, geometry = image.cube, image.geometry
     wcs = cube.axes.wcs if padded else geometry.wcs
     if wcs is None:
@@ -127,15 +127,19 @@ def write_plane(
         whole[image.cube.window] = plane
         plane = whole
     leading = (image.cube.channels, len(image.cube.stokes)) if kind == "island_mask" else (1, 1)
-    header = fits.PrimaryHDU(np.broadcast_to(np.float32(0), (*leading, *plane.shape))).header
-    header.extend(_header(image, kind, padded=options.pad_image))
+    header = image_header(image, kind, padded=options.pad_image)
     with as_casa(path) if options.img_format == "casa" else nullcontext(path) as target:
-        _stream(target, header, plane, math.prod(leading))
+        stream_bands(target, header, (*leading, *plane.shape), [plane] * math.prod(leading))
 
 
-def _stream(path: Path, header: fits.Header, plane: Array, repeats: int) -> None:
-    """In bands, since a converted copy of a whole mosaic would not fit beside it."""
-    rows = max(_BAND_PIXELS // plane.shape[1], 1)
+def stream_bands(
+    path: Path, cards: fits.Header, shape: tuple[int, ...], bands: Iterable[Array]
+) -> None:
+    """A few rows at a time, since a converted copy of a whole mosaic would not fit beside it."""
+    header = fits.PrimaryHDU(np.broadcast_to(np.float32(0), shape)).header
+    header.extend(cards)
+    rows = max(_BAND_PIXELS // shape[-1], 1)
     with fits.StreamingHDU(str(path), header) as stream:
-        for first in [*range(0, len(plane), rows)] * repeats:
-            stream.write(plane[first : first + rows].astype(">f4"))
+        for band in bands:
+            for first in range(0, len(band), rows):
+                stream.write(band[first : first + rows].astype(">f4"))

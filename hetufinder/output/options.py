@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from hetufinder.definitions import option
+from hetufinder.plugins import plugins
 from hetufinder.values import boolean, choice, integer, many, text
 
 CATALOG_TYPES = ("gaul", "srl", "hetu")
@@ -13,6 +14,10 @@ IMAGE_TYPES = (
     "ch0", "rms", "mean", "island_mask", "gaus_model", "gaus_resid", "pi",
     "source_mask", "sky_model", "sky_resid",
 )  # fmt: skip
+
+
+def _format(value: object) -> str:
+    return choice(*FORMATS, *plugins("formats"))(value)
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class ContentOptions:
 class CatalogOptions(ContentOptions, FileOptions):
     """write_catalog"""
 
-    format: str = option("bbs", choice(*FORMATS), f"One of {', '.join(FORMATS)}.")
+    format: str = option("bbs", _format, f"One of {', '.join(FORMATS)}.")
     catalog_type: str = option(
         "gaul",
         choice(*CATALOG_TYPES),
@@ -104,19 +109,20 @@ class ProductOptions:
     """Files that the task writes"""
 
     outdir: str | None = option(
-        None, text, "Folder for the products, which replace earlier ones; None is BASE_hetufinder."
+        None, text, "Folder for the products; None is BASE_hetufinder, or hetufinder_batch."
     )
     catalogs: tuple[str, ...] = option(
         CATALOG_TYPES, many(choice(*CATALOG_TYPES)), "The catalogues to write; [] for none."
     )
     formats: tuple[str, ...] = option(
-        ("fits", "ds9"), many(choice(*FORMATS)), f"Their formats, of {', '.join(FORMATS)}."
+        ("fits", "ds9"), many(_format), f"Their formats, of {', '.join(FORMATS)}."
     )
     images: tuple[str, ...] = option(
         ("rms", "gaus_resid", "source_mask", "sky_model", "sky_resid"),
         many(choice(*IMAGE_TYPES)),
         f"The images to write, of {', '.join(IMAGE_TYPES)}; [] for none.",
     )
+    report: bool = option(False, boolean, "Also write an HTML report.")
     overview: bool = option(False, boolean, "Also draw the sources, the model and the residual.")
 
 

@@ -7,6 +7,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from numba.core import event
 
@@ -29,21 +30,32 @@ class _CompileNotice(event.Listener):
         """Nothing to add."""
 
 
+def _bar(**style: Any) -> Any:
+    """On a terminal only; without tqdm's monitor thread and process lock, which outlive it."""
+    from tqdm import tqdm
+
+    return type("Bar", (tqdm,), {"monitor_interval": 0, "_lock": threading.RLock()})(
+        leave=False, disable=None, **style
+    )
+
+
+@contextmanager
+def counting(total: int, unit: str, *, quiet: bool) -> Iterator[Callable[[], object]]:
+    """A function to call as each of ``total`` things is done."""
+    if quiet:
+        yield lambda: None
+        return
+    with _bar(total=total, unit=f" {unit}") as bar:
+        yield bar.update
+
+
 @contextmanager
 def progress(stages: Sequence[str], *, quiet: bool) -> Iterator[Callable[[str], None]]:
     """A function to call with the name of each stage as it begins."""
     if quiet:
         yield lambda stage: None
         return
-    from tqdm import tqdm
-
-    class Bar(tqdm):
-        """Without tqdm's monitor thread and its lock between processes, which outlive the bar."""
-
-        monitor_interval, _lock = 0, threading.RLock()
-
-    layout = "{desc:<11}{bar:30} {n}/{total} [{elapsed}]"
-    with Bar(total=len(stages), bar_format=layout, leave=False, disable=None) as bar:
+    with _bar(total=len(stages), bar_format="{desc:<11}{bar:30} {n}/{total} [{elapsed}]") as bar:
 
         def announce(stage: str) -> None:
             bar.n = stages.index(stage)

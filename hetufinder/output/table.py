@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -35,19 +35,26 @@ class Table:
     def rows(self, *names: str) -> Iterator[tuple[Any, ...]]:
         return zip(*(self.columns[name].tolist() for name in names), strict=True)
 
+    def only(self, rows: Array) -> Table:
+        return Table(
+            {name: values[rows] for name, values in self.columns.items()}, dict(self.units)
+        )
+
+    @staticmethod
+    def joined(tables: Sequence[Table]) -> Table:
+        """One below another. Columns of the first that another lacks are NaN there."""
+        columns = {
+            name: np.concatenate(
+                [t.columns[name] if name in t.columns else np.full(len(t), np.nan) for t in tables]
+            )
+            for name in tables[0].columns
+        }
+        return Table(columns, tables[0].units)
+
     def calibrated(self, jansky: float) -> Table:
         """With every flux and brightness multiplied by ``jansky``."""
         columns = {
             n: v * jansky if self.units[n].startswith("Jy") else v for n, v in self.columns.items()
-        }
-        return Table(columns, self.units)
-
-    def stacked(self, below: Table) -> Table:
-        """The rows of ``below`` after these. Columns that it lacks are NaN there."""
-        missing = np.full(len(below), np.nan)
-        columns = {
-            n: np.append(values, below.columns.get(n, missing))
-            for n, values in self.columns.items()
         }
         return Table(columns, self.units)
 

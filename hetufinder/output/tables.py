@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy.io import fits
@@ -34,10 +35,10 @@ def _fits_column(name: str, values: Array, unit: str) -> fits.Column:
 
 
 def write_fits(path: Path, catalogue: Catalogue) -> None:
-    write_fits_table(path, catalogue.table, catalogue.findings.image)
+    write_fits_table(path, catalogue.table, table_cards(catalogue.findings.image))
 
 
-def write_fits_table(path: Path, table: Table, image: RadioImage) -> None:
+def write_fits_table(path: Path, table: Table, cards: dict[str, Any]) -> None:
     if len(table.columns) > _MAX_COLUMNS:
         raise InputError(
             f"A FITS table holds {_MAX_COLUMNS} columns. Use format='csv', or incl_chan=False."
@@ -46,16 +47,28 @@ def write_fits_table(path: Path, table: Table, image: RadioImage) -> None:
         _fits_column(name, values, table.units[name]) for name, values in table.columns.items()
     ]
     hdu = fits.BinTableHDU.from_columns(columns)
-    hdu.header["INIMAGE"] = as_line(image.name)
-    if image.frequency_hz:
-        hdu.header["FREQ0"] = (float(image.frequency_hz), "[Hz] reference frequency")
-    hdu.header["EQUINOX"] = image.geometry.equinox
-    hdu.header["RADESYS"] = image.geometry.frame.name.upper()
+    hdu.header.update({key: value for key, value in cards.items() if key != "COMMENT"})
     hdu.header["CREATOR"] = f"hetufinder {__version__}"
-    for key, value in image.cube.stored.header.items():
-        if key not in ("HISTORY", "COMMENT", ""):
-            hdu.header.append(("COMMENT", f"{key} = {value!r}"), end=True)
+    for comment in cards.get("COMMENT", ()):
+        hdu.header.append(("COMMENT", comment), end=True)
     hdu.writeto(path)
+
+
+def table_cards(image: RadioImage) -> dict[str, Any]:
+    header, geometry = image.cube.stored.header, image.geometry
+    cards: dict[str, Any] = {"INIMAGE": as_line(image.name)}
+    if image.frequency_hz:
+        cards["FREQ0"] = (float(image.frequency_hz), "[Hz] reference frequency")
+    copied = [
+        f"{key} = {value!r}"
+        for key, value in header.items()
+        if key not in ("HISTORY", "COMMENT", "")
+    ]
+    return cards | {
+        "EQUINOX": geometry.equinox,
+        "RADESYS": geometry.frame.name.upper(),
+        "COMMENT": copied,
+    }
 
 
 def _cells(values: Array) -> list[str]:

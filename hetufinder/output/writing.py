@@ -16,6 +16,7 @@ from hetufinder.output import regions, sky_models, tables
 from hetufinder.output.catalogue import Catalogue
 from hetufinder.output.images import write_image
 from hetufinder.output.options import CATALOG_TYPES, LayoutOptions
+from hetufinder.plugins import load_plugin
 
 Writer = Callable[[Path, Catalogue], None]
 
@@ -50,6 +51,10 @@ WRITERS = {
 }
 
 
+def format_of(name: str) -> Format:
+    return WRITERS.get(name) or load_plugin("formats", name, Format)
+
+
 def check_target(path: Path, findings: Findings) -> None:
     """Refuse to put an output where an input is, or in place of a folder that is not an image."""
     target = path.resolve()
@@ -78,7 +83,7 @@ def writing(path: Path, findings: Findings) -> Iterator[Path]:
 
 
 def check_format(name: str, catalogue: Catalogue) -> Format:
-    chosen = WRITERS[name]
+    chosen = format_of(name)
     if catalogue.kind not in chosen.kinds:
         raise Unavailable(
             f"The format {name} cannot hold {catalogue.kind}. Use {' or '.join(chosen.kinds)}."

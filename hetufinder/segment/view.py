@@ -76,7 +76,7 @@ def view_of(image: RadioImage, snr: Floats) -> View:
     axes = np.array([[-sin, cos], [cos, sin]])
     keep = np.all((1 / scales > _NEAR_ENOUGH[0]) & (1 / scales < _NEAR_ENOUGH[1]))
     matrix = np.eye(2) if keep else np.round(axes @ np.diag(scales) @ axes, 6)
-    rows, columns = image.measured
+    rows, columns = image.frame
     corners = [
         (x, y) for x in (columns.start, columns.stop - 1) for y in (rows.start, rows.stop - 1)
     ]

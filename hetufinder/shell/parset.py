@@ -1,13 +1,13 @@
-"""Parsets: files of ``key = value`` lines."""
+"""Reading parsets: files of ``key = value`` lines."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from hetufinder.definitions import Option, full_name
 from hetufinder.errors import MAX_PARSET_BYTES, InputError
 
 # What word processors put in place of quotes, minus signs and spaces.
@@ -17,7 +17,14 @@ _QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED})|(?<![^\s)\]'\"])#.*")
 _SECTION = re.compile(r"\[([^\]=]*)\]")
 
 
-def _statements(text: str) -> Iterator[tuple[int, str]]:
+class Setting(NamedTuple):
+    step: str  # its section or prefix; empty for one that every step shares
+    name: str  # empty for the heading of a section
+    text: str
+    place: str  # for messages
+
+
+def _statements(text: str, source: str) -> Iterator[tuple[int, str]]:
     """Each with its line number. An open bracket or a last backslash continues a line."""
     pending: list[str] = []
     first = depth = 0
@@ -35,46 +42,45 @@ def _statements(text: str) -> Iterator[tuple[int, str]]:
             pending, depth = [], 0
     if pending:
         raise InputError(
-            f"line {first}: a bracket or a backslash is left open. Close it, or quote the value."
+            f"{source}, line {first}: a bracket or a backslash is left open. Close it, or quote the value."
         )
 
 
-def _setting(statement: str, task_name: str, known: Mapping[str, Option]) -> tuple[str, Any] | None:
-    section = _SECTION.fullmatch(statement)
-    key, equals, value = statement.partition("=")
-    prefix, _, name = key.strip().rpartition(".")
-    if (owner := section[1].strip() if section else prefix if equals else "") not in (
-        "",
-        task_name,
-    ):
-        raise InputError(f"{owner[:60]!r} is not the task being run, {task_name}.")
-    if section:
-        return None
-    if not equals or not name:
-        raise InputError(f"expected key = value, not {statement[:60]!r}.")
-    name, value = full_name(name.lower(), known), value.strip()
-    return name, known[name].parse(value[1:-1] if re.fullmatch(_QUOTED, value) else value)
+def parse_parset(text: str, source: str) -> list[Setting]:
+    settings, section = [], ""
+    for number, statement in _statements(text, source):
+        place = f"{source}, line {number}"
+        key, equals, value = statement.partition("=")
+        if heading := _SECTION.fullmatch(statement):
+            section = heading[1].strip().lower()
+            settings.append(Setting(section, "", "", place))
+        elif equals and key.strip():
+            settings.append(setting(f"{section}." * bool(section) + key.strip(), value, place))
+        else:
+            raise InputError(f"{place}: expected key = value, not {statement[:60]!r}.")
+    return settings
 
 
-def parse_parset(text: str, task_name: str, known: Mapping[str, Option]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    lines: dict[str, int] = {}
-    for number, statement in _statements(text):
-        try:
-            if setting := _setting(statement, task_name, known):
-                name, value = setting
-                if name in values and values[name] != value:
-                    raise InputError(f"{name} was already set on line {lines[name]}. Keep one.")
-                values[name], lines[name] = value, number
-        except InputError as error:
-            raise InputError(f"line {number}: {error}") from None
-    return values
+def setting(key: str, value: str, place: str) -> Setting:
+    step, _, name = key.lower().rpartition(".")
+    value = value.strip()
+    return Setting(
+        step, name.strip(), value[1:-1] if re.fullmatch(_QUOTED, value) else value, place
+    )
 
 
-def read_parset(path: Path, task_name: str, known: Mapping[str, Option]) -> dict[str, Any]:
-    """Checked values. A mistake is reported with its file and line."""
+def shipped_parsets() -> dict[str, Path]:
+    return {
+        path.name: path for path in sorted(Path(str(files("hetufinder.parsets"))).glob("*.parset"))
+    }
+
+
+def read_parset(path: Path) -> list[Setting]:
+    """A name that is no file here may be that of a shipped parset."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with (path if path.exists() else shipped_parsets().get(str(path), path)).open(
+            encoding="utf-8-sig"
+        ) as file:
             text = file.read(MAX_PARSET_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read the parset {path}: {error.strerror}.") from None
@@ -82,7 +88,4 @@ def read_parset(path: Path, task_name: str, known: Mapping[str, Option]) -> dict
         raise InputError(f"The parset {path} is not UTF-8 text. Save it as UTF-8.") from None
     if len(text) > MAX_PARSET_BYTES:
         raise InputError(f"The parset {path} is past the limit of {MAX_PARSET_BYTES:,} characters.")
-    try:
-        return parse_parset(text, task_name, known)
-    except InputError as error:
-        raise InputError(f"{path}, {error}") from None
+    return parse_parset(text, str(path))

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from hetufinder.definitions import Option, options_of
 from hetufinder.options import INERT, Options
 from hetufinder.output.options import ArchiveOptions, CatalogOptions, ExportOptions, PanelOptions
-from hetufinder.shell.tasks import installed_tasks, load_task
+from hetufinder.plugins import plugins
+from hetufinder.shell.tasks import load_task
 
 
 def _section(title: str, options: Iterable[Option], lead: str = "") -> Iterator[str]:
@@ -29,7 +30,7 @@ def reference() -> Iterator[str]:
     for group in (ArchiveOptions, CatalogOptions, ExportOptions, PanelOptions):
         yield from _section(group.__doc__ or "", options_of(group).values())
     finding = options_of(Options) | INERT
-    for name, point in sorted(installed_tasks().items()):
+    for name, point in sorted(plugins("tasks").items()):
         if point.module.startswith("hetutasks."):
             task = load_task(name)
             shared = "thresh_pix" in task.options

@@ -43,8 +43,8 @@ def thinned(pixels: Blobs, budget: int, beam: Floats, rms: Floats) -> Blobs:
     if not len(pixels):
         return pixels
     order = np.argsort(pixels.owner, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(pixels.owner[order])) + 1):
-        add(members)
+    for own in np.split(order, np.flatnonzero(np.diff(pixels.owner[order])) + 1):
+        add(own)
     while len(heap) < budget and -heap[0][0] > _GOOD_ENOUGH:
         _, _, members, along = heapq.heappop(heap)
         add(members[along < 0])

@@ -4,9 +4,9 @@ import pty
 import subprocess
 import sys
 import termios
-from importlib.resources import files
 from pathlib import Path
 
+import numpy
 import pytest
 from astropy.table import Table
 
@@ -31,12 +31,52 @@ def test_a_parset_with_an_override_writes_the_usual_products(capsys):
     )
 
 
-def test_the_lotss_parset_runs():
+@pytest.mark.parametrize("name", ["default", "lotss", "meerkat", "askap", "first", "clean_mask"])
+def test_a_shipped_parset_can_be_listed_copied_and_run(name, capsys):
+    assert main(["parsets"]) == 0 and f"{name}.parset" in capsys.readouterr().out
+    assert [main(["parsets", f"{name}.parset"]) for _ in range(2)] == [0, 1]
+    assert main(["process_image", f"{name}.parset", saved(sky(size=(640, 640)))]) == 0
+    assert " 4 islands" in capsys.readouterr().out
+
+
+def test_a_parset_chains_steps_and_is_checked_before_any_runs(capsys):
+    text = """
+        name = deep
+        steps = [find, make_skymodel, join]
+        filename = field.fits
+        thresh_pix = 50
+        make_skymodel.outdir = ${name}_model
+        [find]
+        type = process_image
+        outdir = ${name}
+        [join]
+        type = associate
+        catalog = ${find.outdir}/field.gaul.fits
+        outfile = joined.csv
+    """
+    saved(sky())
+    Path("chain.parset").write_text(text + "tresh_pix = 7")
+    assert main(["chain.parset"]) == 1 and not Path("deep").exists()
+    assert "chain.parset, line 14: Unknown option 'tresh_pix'. Did you" in capsys.readouterr().err
+    Path("chain.parset").write_text(text)
+    assert main(["chain.parset", "name=wide", "find.thresh_pix=5"]) == 0
+    assert len(Table.read("joined.csv")) == 4 and len(Table.read("joined.sources.csv")) == 4
+    assert "_h4" not in Path("wide_model/field.skymodel").read_text()
+
+
+@pytest.mark.parametrize("options", [["rms_box=40,10", "beam=.003,.002,5"], ["stop_at=isl"]])
+def test_the_saved_parset_repeats_the_run(options):
+    assert main(["process_image", saved(sky(), "it's, here.fits"), "outdir=a", *options]) == 0
+    (record,) = Path("a").glob("*.used.parset")
     assert (
-        main(["process_image", str(files("hetufinder.parsets") / "lotss.parset"), saved(sky())])
-        == 0
+        f"numpy {numpy.__version__}" in record.read_text()
+        and "thresh_isl = 3.0" in record.read_text()
     )
-    assert len(Table.read("field_hetufinder/field.srl.fits")) == 4
+    assert main([str(record), "outdir=b"]) == 0
+    products = [name for name in names("a") if name.endswith(".fits")]
+    assert products and all(
+        Path("a", n).read_bytes() == Path("b", n).read_bytes() for n in products
+    )
 
 
 def test_a_task_is_a_function_and_writes_empty_tables():
@@ -103,6 +143,7 @@ def test_the_demo_writes_every_product_and_keeps_a_strangers_file():
     assert {"cs", "fr1", "fr2"} <= {source.label for source in image.sources}
     assert {
         "demo.overview.png",
+        "demo.report.html",
         "demo.gaul.skymodel",
         "demo.hetu.csv",
         "demo.sky_model.fits",

@@ -1,4 +1,3 @@
-from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -8,6 +7,7 @@ from hypothesis import strategies as st
 from hetufinder.compat.opts import KNOWN
 from hetufinder.errors import MAX_PARSET_BYTES, InputError
 from hetufinder.shell.parset import parse_parset, read_parset
+from hetufinder.shell.plan import plan
 from hetutasks import process_image
 
 OPTIONS = process_image.options
@@ -20,9 +20,13 @@ CLEAN = {
 }
 
 
+def values_of(settings):
+    return plan([settings], "process_image")[0][1]
+
+
 def read(raw):
     Path("x.parset").write_bytes(raw if isinstance(raw, bytes) else raw.encode())
-    return read_parset(Path("x.parset"), "process_image", OPTIONS)
+    return values_of(read_parset(Path("x.parset")))
 
 
 @pytest.mark.parametrize(
@@ -57,9 +61,12 @@ def test_a_windows_path_keeps_its_backslashes():
         ),
         ("thresh_pix 5", "line 1: expected key = value"),
         ("thresh_pix = 5,5", "line 1: thresh_pix must be a number"),
-        ("thresh_pix = 5\nthresh_pix = 6", "line 2: thresh_pix was already set on line 1"),
+        (
+            "thresh_pix = 5\nthresh_pix = 6",
+            "line 2: thresh_pix was already set at x.parset, line 1",
+        ),
         ("rms_box = (1, 2\nquiet = True", "line 1: a bracket"),
-        ("[other]", "line 1: 'other' is not"),
+        ("[other]", "line 1: Unknown task 'other'"),
         ("thresh_pix = 5".encode("utf-16"), "not UTF-8"),
         (b"#" * (MAX_PARSET_BYTES + 1), "past the limit"),
     ],
@@ -94,9 +101,9 @@ VALUES = st.recursive(
 @given(st.sampled_from(["", "rms_box = ", "src_ra_dec = ", "filename="]), JUNK)
 def test_any_text_is_a_parset_or_a_mistake_with_a_line(start, text):
     try:
-        assert set(parse_parset(start + text, "process_image", OPTIONS)) <= set(OPTIONS)
+        assert set(values_of(parse_parset(start + text, "x"))) <= set(OPTIONS)
     except InputError as error:
-        assert str(error).startswith("line ")
+        assert str(error).startswith(("x, line ", "The parset is for"))
 
 
 @given(VALUES)
@@ -111,5 +118,5 @@ def test_any_value_is_taken_or_named_by_every_option(value):
 
 
 def test_the_default_parset_states_the_defaults():
-    stated = read_parset(files("hetufinder.parsets") / "default.parset", "process_image", OPTIONS)
+    stated = values_of(read_parset(Path("default.parset")))
     assert len(stated) > 5 and stated == {name: OPTIONS[name].default for name in stated}

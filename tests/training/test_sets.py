@@ -1,7 +1,6 @@
 """Simulating, annotating and scoring."""
 
 import json
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from astropy.wcs import WCS
 import hetutasks
 from hetufinder.segment.backends import Backend
 from hetufinder.shell.parset import read_parset
+from hetufinder.shell.plan import plan
 from hetufinder.training import morphology
 from hetufinder.training.cutouts import load_cutouts
 from hetufinder.training.datasets import read_dataset
@@ -178,6 +178,4 @@ def test_the_papers_schedule():
     ],
 )
 def test_the_shipped_parsets_are_valid(name, task):
-    assert read_parset(
-        files("hetufinder.parsets") / f"{name}.parset", task, getattr(hetutasks, task).options
-    )
+    assert plan([read_parset(Path(f"{name}.parset"))], task)[0][1]

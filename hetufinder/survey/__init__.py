@@ -1,0 +1,1 @@
+"""Many images, and images too large for memory."""
