@@ -100,7 +100,10 @@ def digest_of(findings: Findings, hetu: Table) -> Digest:
             "picture": _thumbnail(findings, n),
         }
         | {
-            "caption": f"{hetu['source_name'][n]} {hetu['label'][n]} {hetu['score'][n]:.2f}, {hetu['int_flux'][n]:.3g} Jy"
+            "caption": (
+                f"{hetu['source_name'][n]} {hetu['label'][n]} {hetu['score'][n]:.2f}, "
+                f"{hetu['int_flux'][n]:.3g} Jy"
+            )
         }
         for n in extended[np.argsort(-hetu["int_flux"][extended])][:_GALLERY].tolist()
     ]
@@ -169,7 +172,10 @@ def _write(path: Path, hetu: Table, digests: Sequence[Digest], **page: Any) -> N
     names = [f"{name} ({hetu.units[name]})" if hetu.units[name] else name for name in _SHOWN]
     page["pictures"].append(("Statistics", _encoded(_statistics(hetu, positive, negative).savefig)))
     page["tables"].append((f"Sources: the brightest {len(rows)} of {len(hetu)}", names, rows))
-    reliability = f"Inverted, the sky gives {negative.sum()} islands against {positive.sum()}: about that many are false."
+    reliability = (
+        f"Inverted, the sky gives {negative.sum()} islands against {positive.sum()}: about that "
+        "many are false."
+    )
     template = jinja2.Template(
         files("hetufinder.output").joinpath("report.html").read_text("utf-8"), autoescape=True
     )
@@ -207,7 +213,8 @@ def write_batch_report(
         f"{count} {label}" for label, count in Counter(hetu["label"].tolist()).most_common()
     )
     summary = [
-        f"{len(outcomes)} images, {np.sum(outcomes['outcome'] != 'ok')} failed; each has its own report in its folder",
+        f"{len(outcomes)} images, {np.sum(outcomes['outcome'] != 'ok')} failed; each has "
+        "its own report in its folder",
         f"{len(hetu)} sources: {classes}",
     ]
     rows = sorted(outcomes.as_array().tolist(), key=lambda row: row[2] == "ok")[:_ROWS]

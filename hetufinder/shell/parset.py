@@ -42,7 +42,8 @@ def _statements(text: str, source: str) -> Iterator[tuple[int, str]]:
             pending, depth = [], 0
     if pending:
         raise InputError(
-            f"{source}, line {first}: a bracket or a backslash is left open. Close it, or quote the value."
+            f"{source}, line {first}: a bracket or a backslash is left open. Close it, or "
+            "quote the value."
         )
 
 

@@ -102,7 +102,8 @@ def plan(layers: Sequence[Sequence[Setting]], only: str | None = None) -> list[S
                         earlier.text
                     ):
                         raise InputError(
-                            f"{name} was already set{f' at {earlier.place}' * bool(earlier.place)}. Keep one."
+                            f"{name} was already "
+                            f"set{f' at {earlier.place}' * bool(earlier.place)}. Keep one."
                         )
                     values[step][name] = value
     return [(tasks[step], values[step]) for step in order]

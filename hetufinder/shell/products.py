@@ -103,7 +103,8 @@ def _tile_side(
     )
     if wanted.tile_size and not plain:
         raise InputError(
-            "Tiles give plain FITS catalogues and images only, and take no stop_at, src_ra_dec or fdr."
+            "Tiles give plain FITS catalogues and images only, and take no stop_at, "
+            "src_ra_dec or fdr."
         )
     path = input_path(options)
     may_be_large = path.is_dir() or (

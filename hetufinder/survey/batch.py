@@ -173,12 +173,14 @@ def run_batch(values: Values) -> Path:
             )
         if not options.quiet:
             print(
-                f"{len(jobs)} images, {len(jobs) - len(waiting)} of them done before; {len(merged)} sources in {folder / 'catalog.fits'}"
+                f"{len(jobs)} images, {len(jobs) - len(waiting)} of them done before; "
+                f"{len(merged)} sources in {folder / 'catalog.fits'}"
             )
     else:
         (folder / "catalog.fits").unlink(missing_ok=True)  # an earlier run's must not pass for this
     if failed := [row for row in outcomes if row["outcome"] == "failed"]:
         raise InputError(
-            f"{len(failed)} of {len(jobs)} images failed; see {folder / 'outcomes.csv'}. {failed[0]['file']}: {failed[0]['message']}"
+            f"{len(failed)} of {len(jobs)} images failed; see {folder / 'outcomes.csv'}. "
+            f"{failed[0]['file']}: {failed[0]['message']}"
         )
     return folder / "catalog.fits"

@@ -26,7 +26,10 @@ PROBE = """<script>addEventListener("load", () => {
 def in_browser(report):
     """Pictures drawn and in all, elements that a name injected, and the fluxes once sorted."""
     Path("probe.html").write_text(Path(report).read_text() + PROBE)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run "
+        "--disable-background-networking --disable-component-update --disable-sync"
+    )
     flags += " --no-sandbox" * (os.geteuid() == 0)
     words = [
         "chromium",

@@ -88,7 +88,8 @@ def test_an_untidy_list_gives_the_same_as_a_pattern_and_like_names_do_not_collid
     Path("other").mkdir()
     saved(sky(), "other/00.fits")
     Path("list.txt").write_bytes(
-        b'\xef\xbb\xbf# mine\r\n  in\\00.fits \r\n\r\n"in/01.fits"\r\nother/00.fits # too\r\nin/00.fits'
+        b'\xef\xbb\xbf# mine\r\n  in\\00.fits \r\n\r\n"in/01.fits"\r\nother/00.fits # '
+        b"too\r\nin/00.fits"
     )
     listed = hetutasks.batch("list.txt", outdir="a", ncores=1, **LIGHT)
     assert (
