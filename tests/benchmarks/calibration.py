@@ -37,20 +37,14 @@ def models(image):
         yield name, Path(f"{name}.txt").rename(f"peer{len(options) + len(name)}.skymodel")
 
 
-def gain_error(model, truth, gains, seed):
+def gain_error(model, gains):
     """Of the products of solved gains on each baseline, which have no free phase."""
-    telescope.observe(truth, NOISE_JY, seed, gains)
-    solve = (
-        "caltype=scalar",
-        "solint=0",
-        "parmdb=g.h5",
-        "applysolution=true",
-        "maxiter=300",
-        "tolerance=1e-6",
-        f"sourcedb={model}",
-    )
+    solve = ("mode=scalar", "solint=0", "nchan=0", "directions=[[*]]", "h5parm=g.h5")
+    solve += ("maxiter=300", "tolerance=1e-6", f"sourcedb={model}")
+    telescope.dp3("steps=[ddecal]", *(f"ddecal.{word}" for word in solve))
+    apply = ("parmdb=g.h5", "steps=[a,p]", "a.correction=amplitude000", "p.correction=phase000")
     telescope.dp3(
-        "steps=[gaincal]", "msout.datacolumn=SOLVED", *(f"gaincal.{word}" for word in solve)
+        "steps=[applycal]", "msout.datacolumn=SOLVED", *(f"applycal.{word}" for word in apply)
     )
     solved = telescope.column("DATA")[:, 0, 0] / telescope.column("SOLVED")[:, 0, 0]
     injected = gains[telescope.column("ANTENNA1")] * gains[telescope.column("ANTENNA2")].conj()
@@ -62,7 +56,9 @@ def measure(seed):
     rng, truth = np.random.default_rng(seed), telescope.visibilities(telescope.galaxy_field(seed))
     gains = rng.normal(1, 0.1, 26) * np.exp(1j * rng.normal(0, 0.5, 26))
     telescope.observe(truth, NOISE_JY, seed)
-    for name, model in list(models(telescope.image())):
+    made = list(models(telescope.image()))
+    telescope.observe(truth, NOISE_JY, seed + 1, gains)
+    for name, model in made:
         began = time.perf_counter()
         predicted = telescope.by_dp3(model)
         seconds, lines = time.perf_counter() - began, Path(model).read_text().splitlines()
@@ -72,7 +68,7 @@ def measure(seed):
             "components": sum("POINT" in line or "GAUSSIAN" in line for line in lines),
             "predict_seconds": round(seconds, 2),
             "visibility_error": round(telescope.relative_error(predicted, truth), 5),
-            "gain_error": round(gain_error(model, truth, gains, seed + 1), 5),
+            "gain_error": round(gain_error(model, gains), 5),
         }
 
 

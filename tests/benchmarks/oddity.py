@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from bisect import bisect_left
 from contextlib import chdir
 from pathlib import Path
 
@@ -103,6 +104,16 @@ def sextractor(pixels, fwhm, threshold):
     return 4 * (np.array(done.stdout.split(), int).reshape(-1, 4) - [1, 1, 0, 0])
 
 
+def lowest_threshold(empty, fwhm, allowed):
+    """The range is wide because skewed noise biases SExtractor's background."""
+
+    def is_quiet(threshold):
+        return sum(len(sextractor(pixels, fwhm, threshold)) for pixels in empty) <= allowed
+
+    thresholds = np.arange(1.5, 65, 0.25).tolist()
+    return thresholds[bisect_left(thresholds, True, key=is_quiet)]
+
+
 def beside_sextractor():
     def oddity(pixels):
         return 2 * search(pixels.astype("f4"), 1.5)
@@ -119,12 +130,7 @@ def beside_sextractor():
         empty = [experiment(200 + n, 0)[0] for n in range(20)]
         allowed, tuned = sum(len(oddity(pixels)) for pixels in empty), []
         for fwhm in (4, 7, 10, 14):
-            quiet = (
-                t
-                for t in np.arange(1.5, 6, 0.25)
-                if sum(len(sextractor(p, fwhm, t)) for p in empty) <= allowed
-            )
-            tuned.append((fwhm, float(next(quiet))))
+            tuned.append((fwhm, lowest_threshold(empty, fwhm, allowed)))
         for significance in (7, 10, 15):
             skies = [experiment(100 + n, significance) for n in range(12)]
             best = max(
