@@ -26,7 +26,7 @@ _COVERED = 0.5  # of a part's brightness must lie in a mask for the mask to clai
 _INTACT = 0.7  # of what an instance covers must still be free, or it repeats a better one
 _LEAST_SCORE = 0.4  # of being a source, for an instance to join parts
 _SURE = 0.95
-JOINING_BONUS = 0.25  # a lobe alone passes for a compact source, so the whole gets a start
+JOINING_BONUS = 0.4  # a lobe alone passes for a compact source, so the whole gets a start
 
 
 @dataclass(frozen=True)
