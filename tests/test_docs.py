@@ -22,7 +22,10 @@ def test_the_option_reference_is_that_of_the_definitions():
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)\)", page.read_text()):
         assert (page.parent / name).exists(), name
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in (page.parent / name).read_text().lower()
+        assert (
+            not anchor
+            or f"# {anchor.replace('-', ' ')}\n" in (page.parent / name).read_text().lower()
+        )
 
 
 def test_every_example_on_the_demo_field_runs():
