@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import hetutasks
 from hetufinder.image.gaussians import shape_of
 from hetufinder.segment.backends import SHIPPED_CHECKPOINT, load_backend
+from hetufinder.segment.classes import COMPACT
 from hetufinder.training.artefacts import correlated_noise
 from hetufinder.training.sky import observe, populate
 from skies import blob, run, sky, table
@@ -43,13 +44,23 @@ def fresh_export(tmp_path_factory):
     return str(path)
 
 
+def in_the_order_of(wanted, boxes, classes, coarse, fine):
+    """Instances come best first, and rounding may swap two of equal score."""
+    assert len(boxes) == len(wanted)
+    order = np.array([np.abs(boxes - box).sum(axis=1).argmin() for box in wanted], int)
+    extended = classes.argmax(axis=1) != COMPACT
+    refined = (np.cumsum(extended) - 1)[order[extended[order]]]
+    return boxes[order], classes[order], coarse[order], fine[refined]
+
+
 @pytest.mark.parametrize("name", TILES)
 def test_onnx_and_torch_give_the_same_instances(name, fresh_export):
     make, counts = TILES[name]
     expected = load_backend(str(SHIPPED_CHECKPOINT)).run(make())
     assert len(expected[0]) in counts
     for model in (None, fresh_export):
-        for found, wanted in zip(load_backend(model).run(make()), expected, strict=True):
+        outputs = in_the_order_of(expected[0], *load_backend(model).run(make()))
+        for found, wanted in zip(outputs, expected, strict=True):
             assert found.shape == wanted.shape
             assert np.sum(np.abs(found - wanted) > 1e-3) <= 1e-4 * found.size  # ties among nodes
 
