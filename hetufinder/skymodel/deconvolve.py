@@ -10,8 +10,9 @@ from scipy import fft
 from hetufinder.arrays import Flags, Floats
 from hetufinder.image.gaussians import unit_kernel
 
-_STEPS = (22, 300)
-_STEPS_PER_ROOT_SNR = 4.5
+_STEPS = (29, 300)
+_STEPS_PER_ROOT_SNR = 6.0
+_FULL_PACE_SNR, _LEAST_PACE = 20.0, 0.15
 _MAX_PIXEL_STEPS = 1e8
 
 
@@ -19,7 +20,7 @@ def deconvolve(values: Floats, mask: Flags, beam: Floats, rms: float) -> Floats:
     """Jy/pixel within ``mask`` that the beam turns into ``values`` (Jy/beam) there.
 
     Accelerated projected gradient descent. Late steps recover fine detail and with it the noise,
-    so their number grows with the brightness.
+    so their number grows with the peak brightness, and faint parts take shorter ones.
     """
     kernel = unit_kernel(beam)
     reach = len(kernel) // 2
@@ -38,8 +39,10 @@ def deconvolve(values: Floats, mask: Flags, beam: Floats, rms: float) -> Floats:
 
     data = (np.where(mask, values, 0) / rms).astype(np.float32)
     steps = np.clip(_STEPS_PER_ROOT_SNR * math.sqrt(max(data.max(), 0)), *_STEPS)
+    smooth = blurred(data)
+    pace = np.clip(smooth / np.clip(smooth.max(), 1e-3, _FULL_PACE_SNR), _LEAST_PACE, 1)
     model = ahead = np.zeros_like(data)
     for step in range(int(min(steps, max(_MAX_PIXEL_STEPS / data.size, _STEPS[0])))):
-        previous, model = model, np.maximum(ahead + blurred(data - blurred(ahead)), 0)
+        previous, model = model, np.maximum(ahead + pace * blurred(data - blurred(ahead)), 0)
         ahead = model + np.float32(step / (step + 3)) * (model - previous)
     return model * np.float32(rms / kernel.sum())
