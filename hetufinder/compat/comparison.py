@@ -118,7 +118,9 @@ def _products(image: Any, folder: str) -> tuple[Table | None, Flags]:
         outfile=sources, format="fits", catalog_type="srl", force_output=isinstance(image, Image)
     )
     image.export_image(outfile=mask, img_type="island_mask", clobber=True)
-    table = Table.read(sources, mask_invalid=False) if Path(sources).exists() else None
+    table = (
+        Table.read(sources, format="fits", mask_invalid=False) if Path(sources).exists() else None
+    )
     return table, fits.getdata(mask, memmap=False)[0, 0] > 0
 
 

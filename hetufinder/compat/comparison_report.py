@@ -36,7 +36,8 @@ def _figure(comparison: Comparison) -> Figure:
         fluxes.plot(signal_to_noise(theirs)[rows], comparison.flux_ratios[rows], ".", label=name)
         offsets.plot(*comparison.offsets_arcsec[:, rows], ".")
     fluxes.axhline(1, color="k", linewidth=0.5)
-    fluxes.set(xscale="log", xlabel="peak / rms", ylabel="hetufinder / PyBDSF", title="Total flux")
+    fluxes.set(xlabel="peak / rms", ylabel="hetufinder / PyBDSF", title="Total flux")
+    fluxes.set_xscale("log" if len(theirs) else "linear")
     fluxes.legend()
     offsets.set(xlabel="east (arcsec)", ylabel="north (arcsec)", title="hetufinder minus PyBDSF")
     findings = comparison.image.findings

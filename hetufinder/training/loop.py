@@ -101,7 +101,7 @@ def _run(options: TrainOptions, cutouts: Sequence[Cutout]) -> None:
         size=schedule.size,
         distinct=options.distinct_batches,
     )
-    steps = range(first, schedule.steps)
+    steps = range(first, schedule.iterations)
     loader = DataLoader(
         batches, batch_size=None, sampler=steps, collate_fn=list, num_workers=workers
     )
@@ -120,7 +120,7 @@ def _run(options: TrainOptions, cutouts: Sequence[Cutout]) -> None:
             torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0, error_if_nonfinite=True)
             optimizer.step()
             events.put_scalars(**{name: loss.item() for name, loss in losses.items()})
-            last, now = done == schedule.steps, time.monotonic()
+            last, now = done == schedule.iterations, time.monotonic()
             if rank == 0 and (last or done % _REPORT_STEPS == 0):
                 _report(folder / "metrics.jsonl", events, done, now - began)
             if rank == 0 and (last or now - saved > _CHECKPOINT_SECONDS):

@@ -21,7 +21,7 @@ class TrainOptions:
     start_from: str | None = option(
         None, text, "First weights: 'shipped' or a checkpoint (.pt); None starts at random."
     )
-    steps: int | None = option(
+    iterations: int | None = option(
         None, integer(1), "Steps in all; None is 45,000, or the paper's 270,000."
     )
     batch: int | None = option(None, integer(1), "Skies in a step; None is 4, or the paper's 9.")
@@ -44,15 +44,15 @@ class TrainOptions:
 class Schedule:
     """AdamW on a cosine for the small config; the paper's SGD with two drops for its own."""
 
-    steps: int
+    iterations: int
     batch: int
     rate: float
     size: int
     is_papers: bool
 
     def rate_at(self, step: int) -> float:
-        warm_up = min(1.0, (step + 1) / min(1000 if self.is_papers else 300, self.steps / 10))
-        done = step / self.steps
+        warm_up = min(1.0, (step + 1) / min(1000 if self.is_papers else 300, self.iterations / 10))
+        done = step / self.iterations
         if self.is_papers:
             return self.rate * warm_up * 0.1 ** ((done >= 21 / 27) + (done >= 25 / 27))
         return self.rate * warm_up * (0.505 + 0.495 * math.cos(math.pi * done))
@@ -64,5 +64,5 @@ def schedule_of(options: TrainOptions) -> Schedule:
         if options.config == "paper"
         else Schedule(45_000, 4, 2e-3, 192, False)
     )
-    given = {name: getattr(options, name) for name in ("steps", "batch", "rate", "size")}
+    given = {name: getattr(options, name) for name in ("iterations", "batch", "rate", "size")}
     return replace(usual, **{name: value for name, value in given.items() if value})

@@ -32,7 +32,7 @@ def skies_of(seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=200)
+    parser.add_argument("--iterations", type=int, default=200)
     parser.add_argument("--ncores", type=int)
     arguments = parser.parse_args()
     CONFIGS["paper"] = replace(

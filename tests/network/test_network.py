@@ -133,8 +133,8 @@ def losses(folder):
 
 def test_training_learns_resumes_and_ends_with_a_model_that_loads():
     options = {"outdir": "run", "size": 96, "batch": 2, "distinct_batches": 1, "ncores": 1}
-    hetutasks.train(steps=20, **options)
-    model = hetutasks.train(steps=80, **options)
+    hetutasks.train(iterations=20, **options)
+    model = hetutasks.train(iterations=80, **options)
     assert list(losses("run")) == [20, 40, 60, 80] and losses("run")[80] < 0.75 * losses("run")[20]
     assert Path("run/losses.png").exists() and run(sky(), hetu_do=True, hetu_model=model).nsrc == 4
 
@@ -142,7 +142,7 @@ def test_training_learns_resumes_and_ends_with_a_model_that_loads():
 def test_two_processes_fine_tune_the_shipped_model_on_annotated_sources():
     sources = hetutasks.simulate(count=3)
     model = hetutasks.train(
-        annotations=sources, start_from="shipped", steps=3, rate=1e-5, processes=2
+        annotations=sources, start_from="shipped", iterations=3, rate=1e-5, processes=2
     )
     snr = TILES["some"][0]()
     before, after = (load_backend(name).run(snr)[1] for name in (None, str(model)))
@@ -160,7 +160,7 @@ def test_the_papers_config_builds_trains_and_runs(monkeypatch):
 
     fewer_boxes = replace(config.PAPER, boxes_per_image=16, masks_per_image=2, refined_per_image=1)
     monkeypatch.setitem(config.CONFIGS, "paper", fewer_boxes)
-    path = hetutasks.train(config="paper", steps=2, batch=1, size=32, ncores=1)
+    path = hetutasks.train(config="paper", iterations=2, batch=1, size=32, ncores=1)
     model = load_checkpoint(path.with_name("checkpoint.pt"))[0]
     assert len(model.backbone.fpn.bottom_up.res4) == 23 and np.isfinite(losses(path.parent)[2])
     backend = load_backend(str(path))

@@ -46,14 +46,16 @@ def components():
 
 
 def as_pybdsf(places, jy):
-    Table({"RA": places.ra, "DEC": places.dec, "Total_flux": jy * u.Jy}).write("c.fits")
+    Table({"RA": places.ra, "DEC": places.dec, "Total_flux": jy * u.Jy}).write(
+        "c.fits", format="fits"
+    )
     return "c.fits"
 
 
 def as_aegean(places, jy):
     Table(
         {"island": range(len(jy)), "ra": places.ra.deg, "dec": places.dec.deg, "int_flux": jy}
-    ).write("c.csv")
+    ).write("c.csv", format="csv")
     return "c.csv"
 
 
@@ -117,7 +119,7 @@ def test_associate_reads_pybdsfs_listings_and_names_what_it_cannot_use():
             image.total_flux_gaus
         )
     places, jy = components()
-    Table({"a": places.ra.deg, "d": places.dec.deg, "S": jy}).write("odd.csv")
+    Table({"a": places.ra.deg, "d": places.dec.deg, "S": jy}).write("odd.csv", format="csv")
     given = {"ra_column": "a", "dec_column": "d", "flux_column": "S", "flux_unit": "Jy"}
     assert len(hetutasks.associate(name, catalog="odd.csv", **given)[1]) == 3
     for option in given:

@@ -159,4 +159,6 @@ def test_every_real_field_runs(path):
     image = hetutasks.process_image(path, outdir="out", quiet=True)
     rows = Table.read(next(Path("out").glob("*.hetu.fits")), mask_invalid=False)
     assert len(rows) > 0 and (rows["err_int_flux"] > 0).all()
-    assert rows["int_flux"].sum() == pytest.approx(image.total_flux_gaus, rel=0.5)
+    # A source that is centred beyond the edge has no Gaussian, but its island has flux.
+    most = max(image.total_flux_gaus, sum(island.total_flux for island in image.islands))
+    assert 0.5 * image.total_flux_gaus < rows["int_flux"].sum() < 1.5 * most

@@ -8,6 +8,7 @@ from hetufinder.compat.opts import KNOWN
 from hetufinder.errors import MAX_PARSET_BYTES, InputError
 from hetufinder.shell.parset import parse_parset, read_parset
 from hetufinder.shell.plan import plan
+from hetufinder.shell.tasks import load_task, task_names
 from hetutasks import process_image
 
 OPTIONS = process_image.options
@@ -120,3 +121,7 @@ def test_any_value_is_taken_or_named_by_every_option(value):
 def test_the_default_parset_states_the_defaults():
     stated = values_of(read_parset(Path("default.parset")))
     assert len(stated) > 5 and stated == {name: OPTIONS[name].default for name in stated}
+
+
+def test_no_option_has_a_name_that_parsets_keep_for_chaining():
+    assert not any({"steps", "type"} & set(load_task(name).options) for name in task_names())

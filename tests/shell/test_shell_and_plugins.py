@@ -91,7 +91,7 @@ def test_the_shell(hetufinder):
         tget mine.parset
         print('back', thresh_pix)
         inp(demo)
-        print('its own', outdir, get_ipython().Completer.global_matches('thresh_p'))
+        print('its own', outdir, set(get_ipython().Completer.global_matches('thresh_p')))
     """
     shown = hetufinder(typed="\n".join(line.strip() for line in typed.splitlines()))
     assert (
@@ -100,7 +100,7 @@ def test_the_shell(hetufinder):
     assert (
         "reset 5.0" in shown
         and "back 50.0" in shown
-        and "its own hetufinder_demo ['thresh_pix']" in shown
+        and "its own hetufinder_demo {'thresh_pix'}" in shown
     )
     assert (
         len(Table.read("field_hetufinder/field.srl.fits")) == 3

@@ -34,6 +34,11 @@ def images(count):
         saved(sky(seed=n, CRVAL1=10.0 + n), f"in/{n:02}.fits")
 
 
+def same(first, second):
+    """Kernels that were just compiled and those from the cache may round the last bit apart."""
+    return fits.FITSDiff(first, second, rtol=1e-12).identical
+
+
 def wait_for(condition):
     for _ in range(6000):
         if condition():
@@ -102,7 +107,7 @@ def test_an_untidy_list_gives_the_same_as_a_pattern_and_like_names_do_not_collid
 @pytest.mark.skipif(os.cpu_count() < 2, reason="one core runs no cluster")
 def test_a_local_batch_listens_on_loopback_only_and_resumes_after_a_kill():
     images(40)
-    serial = hetutasks.batch("in/*.fits", outdir="serial", ncores=1, **LIGHT).read_bytes()
+    serial = hetutasks.batch("in/*.fits", outdir="serial", ncores=1, **LIGHT)
     with subprocess.Popen([*COMMAND, "outdir=out", "ncores=2"], start_new_session=True) as child:
         try:
             wait_for(lambda: len(records("out")) > 3)
@@ -120,14 +125,14 @@ def test_a_local_batch_listens_on_loopback_only_and_resumes_after_a_kill():
             os.killpg(child.pid, signal.SIGKILL)
     assert hosts == {"127.0.0.1"} and len(records("out")) < 40
     subprocess.run([*COMMAND, "outdir=out", "ncores=2"], check=True)
-    assert Path("out/catalog.fits").read_bytes() == serial
+    assert same("out/catalog.fits", serial)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_serial_result_for_a_batch_and_for_tiles():
     import json
 
     images(40)
-    serial = hetutasks.batch("in/*.fits", outdir="serial", ncores=1, **LIGHT).read_bytes()
+    serial = hetutasks.batch("in/*.fits", outdir="serial", ncores=1, **LIGHT)
     local = [
         "--host",
         "127.0.0.1",
@@ -157,7 +162,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_result_for_a_batch_and_f
         with subprocess.Popen([*COMMAND, "outdir=out", f"scheduler={address}"]) as batch:
             wait_for(lambda: len(records("out")) > 8)
             doomed.kill()
-        assert batch.returncode == 0 and Path("out/catalog.fits").read_bytes() == serial
+        assert batch.returncode == 0 and same("out/catalog.fits", serial)
         hetutasks.process_image(
             "in/00.fits", outdir="tiles", tile_size=128, scheduler=address, **LIGHT
         )
