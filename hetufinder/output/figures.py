@@ -111,6 +111,8 @@ def _spectra(axes: Axes, findings: Findings) -> None:
     if not found.spectra:
         raise Unavailable("There are no spectra without spectralindex_do=True.")
     spectra = found.spectra["srl"]
+    if not (spectra.flux > 0).any():
+        raise Unavailable("There is no source with a spectrum to show.")
     for n in np.argsort(-found.sources.components.flux)[:8]:
         name = f"source {n}: {spectra.index[n]:.2f}"
         axes.errorbar(
