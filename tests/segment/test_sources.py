@@ -119,3 +119,14 @@ def test_the_galaxy_of_the_papers_figure_14_is_one_extended_source():
     galaxy = table(run(FIELDS / "first_j0855.fits.gz", hetu_do=True, outdir="."), "hetu")
     assert len(galaxy) == 1 and galaxy["label"][0] in ("fr1", "fr2", "ht")
     assert galaxy["source_name"][0].startswith("J0855")
+
+
+@pytest.mark.parametrize("spokes", [0, 3, 5])
+def test_noise_and_sidelobes_make_no_extended_source(spokes):
+    hdu = sky([(128.3, 128.3, 0.2)], (256, 256), seed=spokes)
+    y, x = np.indices(hdu.shape) - 128.3
+    radius, angle = np.hypot(x, y), np.arctan2(y, x)
+    pattern = np.cos(0.75 * radius) * np.cos(spokes * angle) ** 4 / (1 + radius / 15)
+    hdu.data += 12 * RMS * pattern * (radius > 6)
+    labels = table(run(hdu, hetu_do=True), "hetu")["label"]
+    assert labels[0] == "cs" and set(labels) <= {"cs", "unclassified"}
