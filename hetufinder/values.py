@@ -112,9 +112,10 @@ def fixed(*parts: Parser) -> Parser:
 
 
 def many(part: Parser) -> Parser:
-    """A tuple of any length."""
+    """A tuple of any length. The items of a Python list are not text to be unquoted."""
     return lambda value: tuple(
-        part(unquoted(item) if isinstance(item, str) else item) for item in _items(value)
+        part(unquoted(item) if isinstance(value, str) and isinstance(item, str) else item)
+        for item in _items(value)
     )
 
 

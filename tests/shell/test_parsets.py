@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from hetufinder.compat.opts import KNOWN
@@ -108,6 +108,7 @@ def test_any_text_is_a_parset_or_a_mistake_with_a_line(start, text):
 
 
 @given(VALUES)
+@example("' '")
 def test_any_value_is_taken_or_named_by_every_option(value):
     for name, option in (KNOWN | OPTIONS).items():
         try:
