@@ -19,8 +19,8 @@ from hetufinder.image.radio_image import RadioImage, read_image
 from hetufinder.options import Ellipse, Options
 from hetufinder.parallel import cores_for, in_threads
 from hetufinder.segment.backends import Backend
-from hetufinder.segment.classes import BEAM_PX, CLASSES, COMPACT
-from hetufinder.segment.snapping import JOINING_BONUS
+from hetufinder.segment.classes import BEAM_PX, CLASSES
+from hetufinder.segment.snapping import preference
 from hetufinder.segment.tiling import STRIDE
 from hetufinder.segment.view import View, view_of
 from hetufinder.user_tables import as_file_cell
@@ -46,8 +46,7 @@ def _central(tile: Floats, backend: Backend) -> Floats | None:
     holds = np.all(
         (boxes[:, :2] < centre + BEAM_PX / 2) & (boxes[:, 2:] > centre - BEAM_PX / 2), axis=1
     )
-    rank = classes.sum(axis=1) + JOINING_BONUS * (classes.argmax(axis=1) != COMPACT)
-    return classes[holds][rank[holds].argmax()] if holds.any() else None
+    return classes[holds][preference(classes[holds]).argmax()] if holds.any() else None
 
 
 def central_classes(image: RadioImage, view: View, backend: Backend) -> Floats | None:

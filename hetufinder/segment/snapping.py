@@ -26,7 +26,7 @@ _COVERED = 0.5  # of a part's brightness must lie in a mask for the mask to clai
 _INTACT = 0.7  # of what an instance covers must still be free, or it repeats a better one
 _LEAST_SCORE = 0.4  # of being a source, for an instance to join parts
 _SURE = 0.95
-JOINING_BONUS = 0.4  # a lobe alone passes for a compact source, so the whole gets a start
+_JOINING_BONUS = 0.4  # a lobe alone passes for a compact source, so the whole gets a start
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,11 @@ def _masked_pixels(instances: Sequence[Instance], view: View, edge: float) -> tu
     return _pixels_in_masks(view.snr, edge, boxes, masks, sides, forward, view.inverse)
 
 
+def preference(classes: Floats) -> Floats:
+    """Of instances that want the same emission, the one for which this is highest gets it."""
+    return classes.sum(axis=1) + _JOINING_BONUS * (classes.argmax(axis=1) != COMPACT)
+
+
 def snap(parts: Parts, instances: Sequence[Instance], view: View, edge: float) -> Claims:
     """Instances claim parts, the likeliest first. What is left forms one source an island.
 
@@ -88,7 +93,7 @@ def snap(parts: Parts, instances: Sequence[Instance], view: View, edge: float) -
     whole = classes[:, np.isin(CLASSES, ["fr2", "ht"])].max(axis=1) > _SURE
     shrink = np.array([one.shrink for one in instances], int)
     shrink[whole & (shrink == 1)] = shrink.max(initial=1) + 1
-    order = np.lexsort([-likelihood - JOINING_BONUS * (kind != COMPACT), -shrink])
+    order = np.lexsort([-preference(classes), -shrink])
     order = order[(kind == COMPACT)[order] | (likelihood[order] > _LEAST_SCORE)]
     starts = np.searchsorted(claimant[covered], np.arange(len(instances) + 1))
     winner = _share_out(order, kind == COMPACT, starts, wanted[covered], brightness)

@@ -87,16 +87,16 @@ def _support(image: RadioImage, snr: Floats, physical: PhysicalSources, cores: i
     return Segments.of(image.pixels.shape, index, owner[first])
 
 
+def _pixel_blobs(pixels: Segments, flux: Floats, owner: Ints) -> Blobs:
+    x, y = pixels.x.astype(float), pixels.y.astype(float)
+    return Blobs(flux, x, y, np.zeros((len(flux), 3)), owner)
+
+
 def _diffuse_pixels(image: RadioImage, physical: PhysicalSources) -> Blobs:
     """Smooth on the scale of the beam, so there is nothing to deconvolve."""
     masks = physical.masks.only(physical.label == DIFFUSE)
-    flux, owner = (
-        physical.surface / image.geometry.beam_area_px,
-        len(physical) - len(masks) + masks.ids,
-    )
-    return Blobs(
-        flux, masks.x.astype(float), masks.y.astype(float), np.zeros((len(flux), 3)), owner
-    )
+    owner = len(physical) - len(masks) + masks.ids
+    return _pixel_blobs(masks, physical.surface / image.geometry.beam_area_px, owner)
 
 
 def build_model(
@@ -123,10 +123,7 @@ def build_model(
         return deconvolve(np.nan_to_num(rest[y0:y1, x0:x1]), mask, beams[n], rms[n])[mask]
 
     flux = np.concatenate([np.empty(0), *in_threads(solve, range(len(patches)), cores)])
-    owner = support.id_at(patches.x, patches.y)
-    pixels = Blobs(
-        flux, patches.x.astype(float), patches.y.astype(float), np.zeros((len(flux), 3)), owner
-    )
+    pixels = _pixel_blobs(patches, flux, support.id_at(patches.x, patches.y))
     pixels = pixels.only(flux > 0).plus(smooth)
     # A diffuse source's bright parts are in both; together they get the flux that was measured.
     held = np.bincount(pixels.owner, pixels.flux, len(physical))[pixels.owner]
