@@ -60,6 +60,11 @@ def _faint_patches(
         noise = math.sqrt(
             geometry.beam_area_px / area_of(geometry.beam_px + 2 * blur * np.array([1, 0, 1]))
         )
+        # Sidelobes and confusion average down more slowly than noise of the beam's scale. The
+        # negative side shows them, and holds no emission.
+        sample = snr.ravel()[:: max(snr.size // 10**6, 1)]
+        below = sample[sample < 0]
+        noise = max(noise, math.sqrt(np.sum(below**2) / max(len(below), 1)))
         patches = connected(snr, edge=_FAINT_EDGE * noise, peak=level * noise)
         top = patches.peaks(values := patches.values(snr) / noise)
         gap_px, nearest = tree.query(np.column_stack([patches.x, patches.y])[top])

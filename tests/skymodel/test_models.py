@@ -11,7 +11,7 @@ import hetutasks
 from hetufinder.image.gaussians import shape_of
 from hetufinder.shell.cli import main
 from hetufinder.skymodel.deposit import deposit
-from skies import RMS, blob, cube, double, noise, saved, sky
+from skies import RMS, blob, cube, double, noise, plane, run, saved, sky
 
 SOURCES = [*double(100, 120), (40.5, 40.5, 0.05), (160.3, 40.7, 0.03, (5, 1, 30))]
 BEAM_KERNEL = blob((41, 41), 20, 20, 1)
@@ -129,3 +129,12 @@ def test_an_empty_sky_gives_empty_models_and_no_frequency_none():
     assert components() == [] and not made("model").any()
     with pytest.raises(RuntimeError, match="frequency="):
         hetutasks.make_skymodel(saved(sky(RESTFRQ=None)))
+
+
+def test_noise_that_is_wider_than_the_beam_rarely_enters_the_model():
+    fluxes = []
+    for seed in range(2, 10):
+        hdu = sky([(60, 60, 0.02, (9, 4, 50)), (190, 180, 0.02, (8, 6, 0))], (256, 256))
+        hdu.data += 0.8 * noise(hdu.shape, seed, beam=(16, 16, 0))
+        fluxes.append(plane(run(hdu, mean_map="zero", rms_map=False), "sky_model").sum())
+    assert np.median(fluxes) == pytest.approx(0.04, rel=0.04) and max(fluxes) < 0.05
