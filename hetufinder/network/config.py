@@ -19,16 +19,16 @@ class NetworkConfig:
     anchor_sizes: tuple[tuple[int, ...], ...] = ((9, 14), (22, 32), (48, 70), (100, 150))
     anchor_overlap: float = 0.55
     anchor_positives: float = 0.4
-    proposals: tuple[int, int] = (150, 100)  # in training: from each level, and in all
+    proposals: tuple[int, int] = (80, 200)  # in training: from each level, and in all
     pooled_levels: int = 2
     box_overlap: float = 0.55
-    boxes_per_image: int = 48
-    box_positives: float = 0.5
+    boxes_per_image: int = 64
+    box_positives: float = 0.6
     box_conv_widths: tuple[int, ...] = (48,)
     box_fc_widths: tuple[int, ...] = (192, 192)
     head_norm: str = "BN"
     mask_width: int = 16
-    masks_per_image: int = 8
+    masks_per_image: int = 6
     refined_from: tuple[str, ...] = ("p2", "stem", "image")
     refined_per_image: int = 1
     refine_width: int = 32
@@ -39,7 +39,7 @@ class NetworkConfig:
     loss_weights: tuple[tuple[str, float], ...] = (
         ("loss_rpn_cls", 2.0),
         ("loss_rpn_loc", 2.0),
-        ("loss_cls", 2.0),
+        ("loss_cls", 3.0),
         ("loss_box_reg", 0.7),
         ("loss_mask", 2.0),
         ("loss_refine", 0.5),

@@ -13,6 +13,7 @@ from torch.nn import functional
 from torchvision.ops import roi_align
 
 from hetufinder.network.config import NetworkConfig
+from hetufinder.network.lessons import lessons
 from hetufinder.network.transfiner import SIDES, BoxFeatures, Transfiner
 from hetufinder.segment.classes import COMPACT
 
@@ -44,6 +45,13 @@ class HetuROIHeads(StandardROIHeads):
     def box_features(self, features: Features, boxes: list[Tensor]) -> BoxFeatures:
         size = 4 * torch._shape_as_tensor(features["p2"])[2:].flip(0).to(features["p2"])
         return BoxFeatures([features[name] for name in self.config.refined_from], boxes, size)
+
+    def label_and_sample_proposals(
+        self, proposals: list[Instances], targets: list[Instances]
+    ) -> list[Instances]:
+        if self.config.backbone == "small":
+            proposals = [lessons(*image) for image in zip(proposals, targets, strict=True)]
+        return super().label_and_sample_proposals(proposals, targets)
 
     def _for_masks(self, image: Instances) -> Instances:
         """A random few of the proposals. Extended sources come first: they have most to teach."""

@@ -72,8 +72,9 @@ def _heads(config: NetworkConfig, shapes: dict[str, ShapeSpec]) -> HetuROIHeads:
         batch_size_per_image=config.boxes_per_image,
         positive_fraction=config.box_positives,
         proposal_matcher=Matcher([config.box_overlap], [0, 1], False),
+        proposal_append_gt=config.backbone != "small",  # whose lessons hold them
         box_in_features=levels,
-        box_pooler=pooler(7, 2),
+        box_pooler=pooler(7, 0),
         box_head=box_head,
         box_predictor=FastRCNNOutputLayers(
             box_head.output_shape,

@@ -17,7 +17,7 @@ from hetufinder.training.datasets import Annotation, Example
 from hetufinder.training.morphology import EXTENDED, Morphology, log_uniform
 
 MASK_SIGMA = 2.5  # a true mask is where the source alone is brighter than this
-_EXTENDED_SHARES = {"fr1": 0.22, "fr2": 0.42, "ht": 0.2, "cj": 0.16}
+_EXTENDED_SHARES = {"fr1": 0.17, "fr2": 0.55, "ht": 0.16, "cj": 0.12}
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +89,8 @@ def extended_stamp(rng: Generator, beam: Floats, label: str) -> Stamp:
     peak = source.flux * gauss.area_of(beam) / gauss.area_of(shape)
     gaussians = np.column_stack([peak, position.real, position.imag, shape])
     faintest = min(gauss.value_at(gaussians, mark.real, mark.imag) for mark in landmarks)
-    floor = 4.5 if label == "fr2" else 3.5
-    gaussians[:, gauss.PEAK] *= min(floor * (1 + rng.pareto(0.85)), 3000) / faintest
+    floor, slope = (4.5, 1.2) if label == "fr2" else (3.5, 0.85)  # faint doubles are the hardest
+    gaussians[:, gauss.PEAK] *= min(floor * (1 + rng.pareto(slope)), 3000) / faintest
     return _stamp(label, gaussians)
 
 
@@ -163,7 +163,7 @@ def observe(sources: Sequence[Placed], noise: Floats) -> Floats:
 def _real_stamps(rng: Generator, cutouts: Sequence[Cutout], beam: Floats) -> list[Stamp]:
     weights = np.array([cutout.weight for cutout in cutouts])
     stamps = []
-    for index in rng.choice(len(cutouts), rng.integers(1, 5), p=weights / weights.sum()):
+    for index in rng.choice(len(cutouts), rng.integers(2, 7), p=weights / weights.sum()):
         cutout = cutouts[index]
         scale = _beam_width(beam) / BEAM_PX * rng.uniform(0.95, 1.2)
         pixels, window, mask = cutout.turned(rng, scale)
@@ -186,8 +186,8 @@ def training_sky(rng: Generator, size: int, cutouts: Sequence[Cutout] = ()) -> S
         rng,
         size,
         beam,
-        compact=rng.poisson(scale * log_uniform(rng, 2, 24)),
-        extended=rng.poisson(scale * (1 if real else 3)),
+        compact=rng.poisson(scale * log_uniform(rng, 2, 36)),
+        extended=rng.poisson(scale * (2 if real else 5)),
         real=real,
     )
     snr = observe(sources, artefacts.survey_noise(rng, size, beam))
