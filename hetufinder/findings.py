@@ -12,7 +12,7 @@ from hetufinder.arrays import Floats
 from hetufinder.detect.background import Background, NoiseGauge
 from hetufinder.detect.segments import Segments
 from hetufinder.errors import Unavailable
-from hetufinder.image.gaussians import render
+from hetufinder.image.gaussians import render, sampled, subtract
 from hetufinder.image.radio_image import RadioImage
 from hetufinder.measure.components import Components
 from hetufinder.measure.photometry import Fluxes, PhysicalSources, island_fluxes
@@ -42,7 +42,6 @@ class Measurement:
     rejected: Floats  # as in measure.fitting.Fits
     sources: Sources
     physical: PhysicalSources
-    residual: Floats  # the image minus the Gaussians
     apertures: Fluxes | None
     spectra: dict[str, Spectra]  # by "gaul" and "srl"; empty if not measured
     polarisation: dict[str, Polarisation]
@@ -111,7 +110,8 @@ class Findings:
     def island_residuals(self) -> Floats:
         """(n, 2) mean and standard deviation of the residual."""
         islands = self.detection.islands
-        values = np.nan_to_num(islands.values(self.measurement.residual))
+        model = sampled(self.measurement.gaussians.gaussians, islands.x, islands.y)
+        values = np.nan_to_num(islands.values(self.image.pixels) - model)
         mean = islands.means(values)
         return np.column_stack([mean, np.sqrt(islands.means((values - mean[islands.ids]) ** 2))])
 
@@ -123,6 +123,10 @@ class Findings:
     def gaussian_model(self) -> Floats:
         gaussians = self.measurement.gaussians.gaussians
         return self.blanked(render(gaussians, self.image.pixels.shape, cores=self.gauge.cores))
+
+    def gaussian_residual(self) -> Floats:
+        gaussians = self.measurement.gaussians.gaussians
+        return subtract(gaussians, self.image.pixels.copy(), cores=self.gauge.cores)
 
     @cached_property
     def sky_model(self) -> SkyModel:

@@ -1,30 +1,15 @@
-"""Compiled kernels, and the threads that run them.
-
-Kernels release the GIL and are spread over plain threads. Unlike numba's own thread pool, these
-are safe after a fork and inside other people's worker processes.
-"""
+"""Plain threads, which unlike numba's pool are safe after a fork and in other people's workers."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar, cast
+from contextlib import contextmanager
+from typing import TypeVar
 
-import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-# Sums may be reordered so that they vectorise. NaN keeps its meaning: it marks blank pixels.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-
-
-def kernel(function: Function) -> Function:
-    """Compile ``function`` on first use and cache it beside the source or in the user's cache."""
-    compiled = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    return cast(Function, compiled(function))
 
 
 def cores_for(limit: int | None) -> int:
@@ -42,6 +27,17 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], cores: int
         return [work(item) for item in items]
     with ThreadPoolExecutor(cores) as pool:
         return list(pool.map(work, items))
+
+
+@contextmanager
+def meanwhile(work: Callable[[], Result], cores: int) -> Iterator[Callable[[], Result]]:
+    """Begin ``work`` beside the block if there is a core for it. Yields a way to its result."""
+    if cores == 1:
+        result = work()
+        yield lambda: result
+        return
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(work).result
 
 
 def in_slices(

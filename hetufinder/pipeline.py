@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from hetufinder.detect.maps import background_for, detection_image
 from hetufinder.detect.segments import Segments
 from hetufinder.detect.wavelets import search_scales
 from hetufinder.findings import Detection, Findings, Measurement
-from hetufinder.image.gaussians import subtract
 from hetufinder.image.radio_image import RadioImage, read_image
 from hetufinder.image.stored import Stored
 from hetufinder.measure import polarisation
@@ -24,7 +24,7 @@ from hetufinder.measure.photometry import aperture_fluxes, measure_claims
 from hetufinder.measure.sources import Sources, group_gaussians
 from hetufinder.measure.spectra import channel_frequencies_of, measure_spectra
 from hetufinder.options import Options
-from hetufinder.parallel import cores_for
+from hetufinder.parallel import cores_for, meanwhile
 from hetufinder.segment.backends import Backend, load_backend
 from hetufinder.segment.snapping import Claims, Parts, snap, split_islands
 from hetufinder.segment.tiling import find_giants, find_instances
@@ -54,18 +54,19 @@ def find_sources(
         return findings
     if options.spectralindex_do:
         channel_frequencies_of(image.cube, options)
-    network = (
-        load_backend(options.hetu_model, options.hetu_device)
-        if options.hetu_do and not options.stop_at
-        else None
-    )
 
     announce("background")
-    detection, snr = _detect(findings.gauge, options)
+    with meanwhile(partial(_network, options), cores) as network:
+        detection, snr = _detect(findings.gauge, options)
     if options.stop_at == "isl":
         return replace(findings, detected=detection)
-    islands, measurement = _measure(findings.gauge, detection, snr, network, options, announce)
+    islands, measurement = _measure(findings.gauge, detection, snr, network(), options, announce)
     return replace(findings, detected=replace(detection, islands=islands), measured=measurement)
+
+
+def _network(options: Options) -> Backend | None:
+    wanted = options.hetu_do and not options.stop_at
+    return load_backend(options.hetu_model, options.hetu_device) if wanted else None
 
 
 def _detect(gauge: NoiseGauge, options: Options) -> tuple[Detection, Floats]:
@@ -124,8 +125,7 @@ def _measure(
 
     announce("HeTu-v2")
     parts, claims = _associate(gauge, snr, islands, gaussians, sources, network, options)
-    residual = subtract(gaussians.gaussians, image.pixels.copy(), cores=cores)
-    physical = measure_claims(image, background, snr, residual, sources, parts, claims)
+    physical = measure_claims(image, background, snr, gaussians.gaussians, sources, parts, claims)
 
     diffuse = None
     if options.diffuse_do:
@@ -159,7 +159,6 @@ def _measure(
         fits.rejected,
         sources,
         physical,
-        residual,
         apertures,
         spectra,
         polarised,

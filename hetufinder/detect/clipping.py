@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from hetufinder.arrays import Floats, Ints
-from hetufinder.parallel import kernel
+from hetufinder.kernels import kernel, subkernel
 
 _MAX_CLIPS = 200
 _SKEWED = 0.15
@@ -20,7 +20,7 @@ _CROWDED = 0.3  # sigmas between mean and median, past which no mode can be told
 _ROW, _COLUMN, _FIRST, _STOP, _LOW, _HIGH, _SPLIT = range(7)
 
 
-@kernel
+@subkernel
 def _add_powers(values: Floats, sums: Floats) -> None:
     first = second = third = 0.0
     for n in range(len(values)):
@@ -44,7 +44,7 @@ def total_cells(cells: Floats, totals: Floats) -> None:
             totals[j, i, 5] = cells[j, i, count - 1] if count else -np.inf
 
 
-@kernel
+@subkernel
 def _median(cells: Floats, kept: Ints, count: float, mean: float, sigma: float) -> float:
     """By bisection. Between the two middle values of an even count, any point will do."""
     for n in range(len(kept)):
@@ -69,7 +69,7 @@ def _median(cells: Floats, kept: Ints, count: float, mean: float, sigma: float) 
     return median
 
 
-@kernel
+@subkernel
 def _drop(cells: Floats, kept: Ints, ends: Floats, sums: Floats, low: float, high: float) -> bool:
     """Walk in from the ends of each cell. Returns whether any value went."""
     count, first, second, third = sums[0], sums[1], sums[2], sums[3]
@@ -89,7 +89,7 @@ def _drop(cells: Floats, kept: Ints, ends: Floats, sums: Floats, low: float, hig
     return dropped
 
 
-@kernel
+@subkernel
 def _clip(
     cells: Floats, kept: Ints, ends: Floats, sums: Floats, kappa: float
 ) -> tuple[float, float]:

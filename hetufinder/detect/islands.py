@@ -10,8 +10,8 @@ import numpy as np
 from hetufinder.arrays import Floats, Ints
 from hetufinder.detect.segments import Segments
 from hetufinder.image.geometry import Geometry
+from hetufinder.kernels import kernel
 from hetufinder.options import IslandOptions
-from hetufinder.parallel import kernel
 
 
 def connected(snr: Floats, *, edge: float, peak: float) -> Segments:

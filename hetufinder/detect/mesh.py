@@ -15,7 +15,8 @@ import numpy as np
 
 from hetufinder.arrays import Array, Flags, Floats, Ints
 from hetufinder.detect.clipping import clip_boxes, total_cells
-from hetufinder.parallel import in_slices, kernel
+from hetufinder.kernels import kernel
+from hetufinder.parallel import in_slices
 
 _MAX_CELL_PX = 64
 _BAND_PIXELS = 2**21  # sorted at a time by one thread

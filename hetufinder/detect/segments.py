@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from hetufinder.arrays import Array, Flags, Floats, Ints
-from hetufinder.parallel import kernel
+from hetufinder.kernels import kernel
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,12 @@ class Segments:
         x, y = (self.boxes[:, :2] + self.boxes[:, 2:] - 1).T / 2
         return x, y
 
+    def covered(self) -> Flags:
+        """An image of whether each pixel is in a segment."""
+        image = np.zeros(self.size, bool)
+        image.ravel()[self.index] = True
+        return image
+
     def labels(self) -> Ints:
         """An image of each pixel's segment, -1 outside."""
         image = np.full(self.size, -1, np.int32)
@@ -76,6 +82,13 @@ class Segments:
         return np.where(
             (self.index[found] == wanted) & (x >= 0) & (x < self.size[1]), self.ids[found], -1
         )
+
+    def nearest(self, x: Ints, y: Ints) -> tuple[Ints, Floats]:
+        """The segment nearest to each of some pixels, and how far it is. There must be one."""
+        order = self._raster_order
+        starts = np.searchsorted(self.y[order], y)
+        found = order[_nearest(self.x[order], self.y[order], x, y, starts)]
+        return self.ids[found], np.hypot(self.x[found] - x, self.y[found] - y)
 
     @cached_property
     def _raster_order(self) -> Ints:
@@ -171,3 +184,18 @@ def _claims(index: Ints, ids: Ints, plane: Floats, dx: Ints, dy: Ints, closeness
                         claims[count] = (v * columns + u) << 32 | ids[n]
                     count += 1
     return claims[:count]
+
+
+@kernel
+def _nearest(x: Ints, y: Ints, u: Ints, v: Ints, starts: Ints) -> Ints:
+    """Of pixels in raster order, searched both ways from ``starts`` until none can be nearer."""
+    found = np.empty(len(u), np.int64)
+    for k in range(len(u)):
+        best = 2**62
+        for n, step in ((starts[k], 1), (starts[k] - 1, -1)):
+            while 0 <= n < len(x) and (y[n] - v[k]) ** 2 < best:
+                far = (x[n] - u[k]) ** 2 + (y[n] - v[k]) ** 2
+                if far < best:
+                    best, found[k] = far, n
+                n += step
+    return found

@@ -12,11 +12,12 @@ from hetufinder.detect.islands import find_islands, merged
 from hetufinder.detect.segments import Segments
 from hetufinder.image.gaussians import SHAPE, area_of, deconvolved, subtract
 from hetufinder.image.radio_image import RadioImage
+from hetufinder.kernels import kernel, subkernel
 from hetufinder.measure.components import Components
 from hetufinder.measure.fitting import fit_gaussians
 from hetufinder.measure.flags import Rules
 from hetufinder.options import BackgroundOptions, Box, Options
-from hetufinder.parallel import in_slices, kernel
+from hetufinder.parallel import in_slices
 
 FILTERS = {"b3": np.array([1, 4, 6, 4, 1], "f4") / 16, "tr": np.array([0, 1, 2, 1, 0], "f4") / 4}
 _MAX_BEAMS = 50.0  # the area of a Gaussian, in the beam of its scale
@@ -120,7 +121,7 @@ def _combined(found: list[tuple[Segments, Components]]) -> tuple[Segments, Compo
     return islands, _in_order(tables)
 
 
-@kernel
+@subkernel
 def _add_scaled(target: Floats, source: Floats, weight: float) -> None:
     for x in range(len(target)):
         target[x] += weight * source[x] if source[x] == source[x] else np.float32(0)

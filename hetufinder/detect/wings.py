@@ -10,7 +10,7 @@ from hetufinder.arrays import Flags, Floats, Ints
 from hetufinder.detect.islands import flood
 from hetufinder.detect.segments import Segments
 from hetufinder.image.gaussians import area_of
-from hetufinder.parallel import kernel
+from hetufinder.kernels import kernel, subkernel
 
 _LEVEL = 2.0  # sigma of the smoothed image
 _BLUR_PER_SIZE = 0.1  # the smoothing's sigma, in the square root of a source's area
@@ -35,8 +35,7 @@ def with_wings(masks: Segments, extended: Ints, snr: Floats, beam: Floats) -> Se
         int
     )
     windows = windows.clip(0, snr.shape[::-1] * 2)
-    taken = np.zeros(snr.shape, bool)
-    taken.ravel()[masks.index] = True
+    taken = masks.covered()
     wings = [
         _spread(snr, taken, masks.index[masks.span(n)], window, reach, level)
         for n, window, reach, level in zip(extended.tolist(), windows, half, levels, strict=True)
@@ -45,7 +44,7 @@ def with_wings(masks: Segments, extended: Ints, snr: Floats, beam: Floats) -> Se
     return Segments.of(masks.size, np.concatenate([masks.index, *wings]), np.append(masks.ids, ids))
 
 
-@kernel
+@subkernel
 def _box_filtered(plane: Floats, half: int) -> Floats:
     """Along the rows; the result is transposed."""
     rows, columns = plane.shape

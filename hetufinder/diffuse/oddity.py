@@ -10,8 +10,9 @@ from hetufinder.arrays import Floats, Ints
 from hetufinder.diffuse.refining import refined
 from hetufinder.diffuse.sampling import sampled_boxes
 from hetufinder.diffuse.score import binned
+from hetufinder.kernels import kernel
 from hetufinder.options import DIFFUSE_PENALTY
-from hetufinder.parallel import in_slices, in_threads, kernel
+from hetufinder.parallel import in_slices, in_threads
 
 _LEAF_CELLS = 4
 _LENIENCY = 9.0  # of the first stage, whose fixed boxes fit no source well

@@ -11,14 +11,14 @@ import numpy as np
 
 from hetufinder.arrays import Flags, Floats, Ints
 from hetufinder.diffuse.score import BINS, Field, add_counts, log_odds
-from hetufinder.parallel import kernel
+from hetufinder.kernels import kernel, subkernel
 
 _PASSES = 3
 _LONGEST = 8  # a box's ratio of sides; longer ones are stripes from the imaging
 _IMPOSSIBLE = -1e9
 
 
-@kernel
+@subkernel
 def _holds(outer: Ints, inner: Ints) -> bool:
     return (
         outer[0] <= inner[0]
@@ -28,7 +28,7 @@ def _holds(outer: Ints, inner: Ints) -> bool:
     )
 
 
-@kernel
+@subkernel
 def _meet(first: Ints, second: Ints) -> bool:
     across = first[0] < second[2] and second[0] < first[2]
     return across and first[1] < second[3] and second[1] < first[3]

@@ -8,7 +8,7 @@ import numpy as np
 
 from hetufinder.arrays import Floats, Ints
 from hetufinder.diffuse.score import BINS, Field, add_counts, log_odds
-from hetufinder.parallel import kernel
+from hetufinder.kernels import kernel
 
 _BURN_IN, _SAMPLES, _GAP = 20, 10, 2  # sweeps, as in the paper
 _KEPT_SHARE = 0.3

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hetufinder.arrays import Floats, Ints
-from hetufinder.parallel import kernel
+from hetufinder.kernels import kernel
 
 BINS = 5  # more resolve a histogram better, but each costs a faint source about 3 in log odds
 _LEAST_STEP = 0.12  # in bins, about 0.07 sigma: no real background is more level than that

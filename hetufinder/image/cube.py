@@ -160,6 +160,7 @@ class Cube:
             plane = np.array(scaled, np.float32, order="C")
         if view.dtype.kind in "iu" and (blank := header_number(header, "BLANK")) is not None:
             plane[view == blank] = np.nan
+        self.stored.drop_pages()
         return plane
 
     def _derived_plane(self, channel: int, stokes: str) -> Floats:

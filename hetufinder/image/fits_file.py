@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import astropy.units as u
@@ -55,7 +56,7 @@ def read_fits(path: Path) -> Stored:
         warnings.simplefilter("always")
         try:
             with fits.open(path, do_not_scale_image_data=True, uint=False) as hdus:
-                return from_hdus(hdus, str(path))
+                return replace(from_hdus(hdus, str(path)), is_unchanged=True)
         except InputError as error:
             if not any("truncated" in str(warning.message) for warning in complaints):
                 raise

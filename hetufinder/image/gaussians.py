@@ -12,13 +12,16 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hetufinder.arrays import Floats
-from hetufinder.parallel import in_slices, kernel
+from hetufinder.arrays import Floats, Ints
+from hetufinder.kernels import kernel, subkernel
+from hetufinder.parallel import in_slices
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 PEAK, X, Y, XX, XY, YY = range(6)
 SHAPE = slice(XX, YY + 1)
 
+_FAR2 = 40.0
+_STRIP = 256  # rows that are drawn at a time
 _REACH_SIGMA = 6.0  # beyond it a Gaussian is under 2e-8 of its peak, which float32 cannot hold
 
 
@@ -72,8 +75,23 @@ def subtract(gaussians: Floats, image: Floats, *, cores: int = 1) -> Floats:
 
 def _added(gaussians: Floats, image: Floats, cores: int) -> Floats:
     rows = np.ascontiguousarray(gaussians, np.float64)
-    in_slices(lambda y0, y1: add_gaussians(image[y0:y1], rows, 0, y0), len(image), cores, step=256)
+    in_slices(
+        lambda y0, y1: add_gaussians(image[y0:y1], rows, 0, y0), len(image), cores, step=_STRIP
+    )
     return image
+
+
+def sampled(gaussians: Floats, x: Ints, y: Ints) -> Floats:
+    """The sum of ``gaussians`` at some pixels, without the memory for an image of it."""
+    values, order = np.zeros(len(x)), np.argsort(y, kind="stable")
+    rows = np.ascontiguousarray(gaussians, np.float64)
+    strip = np.empty((_STRIP, x.max(initial=0) + 1), np.float32)
+    for points in np.split(order, np.flatnonzero(np.diff(y[order] // _STRIP)) + 1):
+        first = y[points[0]] // _STRIP * _STRIP if len(points) else 0
+        strip.fill(0)
+        add_gaussians(strip, rows, 0, first)
+        values[points] = strip[y[points] - first, x[points]]
+    return values
 
 
 def unit_kernel(shape: Floats, *, reach_sigma: float = 4.0) -> Floats:
@@ -82,7 +100,17 @@ def unit_kernel(shape: Floats, *, reach_sigma: float = 4.0) -> Floats:
     return render(np.array([[1.0, reach, reach, *shape]]), (2 * reach + 1, 2 * reach + 1))
 
 
-@kernel
+@subkernel
+def bell(distance2: float) -> float:
+    """exp(-distance2 / 2), to 1e-10 of the peak; 0 far out. Unlike libm's, it vectorises."""
+    t = -min(distance2, _FAR2) / 128
+    value = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t / 720)))))
+    for _ in range(6):
+        value *= value
+    return value if distance2 < _FAR2 else 0.0
+
+
+@subkernel
 def distance2(gaussian: Floats, x: float, y: float) -> float:
     """Squared distance of a point from the centre, in standard deviations."""
     dx, dy = x - gaussian[X], y - gaussian[Y]
@@ -97,7 +125,7 @@ def value_at(gaussians: Floats, x: float, y: float) -> float:
     for n in range(len(gaussians)):
         far = distance2(gaussians[n], x, y)
         if far < _REACH_SIGMA**2:
-            total += gaussians[n, PEAK] * math.exp(-0.5 * far)
+            total += gaussians[n, PEAK] * bell(far)
     return total
 
 
@@ -105,7 +133,7 @@ def value_at(gaussians: Floats, x: float, y: float) -> float:
 def add_gaussians(image: Floats, gaussians: Floats, x0: int, y0: int) -> None:
     """Add ``gaussians`` to an image whose first pixel lies at ``(x0, y0)``."""
     for n in range(len(gaussians)):
-        one = gaussians[n]
+        one, peak = gaussians[n], gaussians[n, PEAK]
         reach = _REACH_SIGMA * math.sqrt(one[YY])
         slope = one[XY] / one[YY]
         row_variance = one[XX] - slope * one[XY]
@@ -115,9 +143,7 @@ def add_gaussians(image: Floats, gaussians: Floats, x0: int, y0: int) -> None:
             dy = y - one[Y]
             across, middle = dy * dy / one[YY], one[X] + slope * dy
             half = math.sqrt(max(_REACH_SIGMA**2 - across, 0.0) * row_variance)
-            for x in range(
-                max(math.ceil(middle - half), x0),
-                min(math.floor(middle + half) + 1, x0 + image.shape[1]),
-            ):
-                along = (x - middle) ** 2 / row_variance
-                image[y - y0, x - x0] += one[PEAK] * math.exp(-0.5 * (across + along))
+            left = max(math.ceil(middle - half), x0)
+            row = image[y - y0, left - x0 : max(math.floor(middle + half) + 1 - x0, 0)]
+            for x in range(len(row)):
+                row[x] += peak * bell(across + (x + left - middle) ** 2 / row_variance)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from astropy.io import fits
 
 from hetufinder.arrays import Array
@@ -19,6 +21,15 @@ class Stored:
     header: fits.Header
     channel_beams: tuple[Beam | None, ...] = ()
     is_picture: bool = False
+    is_unchanged: bool = False  # from its file, which a caller's own array need not be
+
+    def drop_pages(self) -> None:
+        """What has been copied out of a mapped file need not stay in this process's memory."""
+        owner: object = self.data
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        if self.is_unchanged and isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            owner.madvise(mmap.MADV_DONTNEED)
 
 
 def check_size(lengths: Sequence[int], name: str) -> None:

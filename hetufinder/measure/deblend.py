@@ -13,6 +13,7 @@ import numpy as np
 
 from hetufinder.arrays import Floats, Ints
 from hetufinder.image.gaussians import FWHM_PER_SIGMA, PEAK, XX, XY, YY, X, Y, distance2
+from hetufinder.kernels import subkernel
 from hetufinder.measure.flags import (
     OVERHANGS,
     SMALL,
@@ -36,7 +37,6 @@ from hetufinder.measure.least_squares import (
     fit,
     uncertainties,
 )
-from hetufinder.parallel import kernel
 
 GROUP = 6  # Gaussians fitted at once
 _LARGE_GROUP = 4  # in an island that has outgrown one group
@@ -48,19 +48,19 @@ _STIFFNESS = 4.0  # of the last fit of a lone Gaussian, in units of the beam's v
 _STIFF_BELOW_SNR = 40.0  # above it the profile's errors outweigh the noise, and the weight fades
 
 
-@kernel
+@subkernel
 def _beam_at(island: Island, peak: float, x: float, y: float, gaussian: Floats) -> None:
     gaussian[PEAK], gaussian[X], gaussian[Y] = peak, x, y
     gaussian[XX], gaussian[XY], gaussian[YY] = island.beam[0], island.beam[1], island.beam[2]
 
 
-@kernel
+@subkernel
 def _copy(source: Floats, target: Floats) -> None:
     for n in range(len(source)):
         target[n] = source[n]
 
 
-@kernel
+@subkernel
 def _nearest(gaussians: Floats, centre: Floats, most: int) -> Ints:
     """Up to ``most`` Gaussians that overlap ``centre``, nearest first."""
     gaps, joint = np.empty(len(gaussians)), centre.copy()
@@ -80,7 +80,7 @@ def _nearest(gaussians: Floats, centre: Floats, most: int) -> Ints:
     return members[:count]
 
 
-@kernel
+@subkernel
 def _patch(island: Island, values: Floats, group: Floats, reach2: float, stiffness: float) -> Patch:
     """The pixels that ``group`` covers, and those within ``reach2`` beam variances of its first."""
     size, beam = len(island.x), island.beam
@@ -107,7 +107,7 @@ def _patch(island: Island, values: Floats, group: Floats, reach2: float, stiffne
     return Patch(x[:total], y[:total], kept[:total], links, weights)
 
 
-@kernel
+@subkernel
 def _links(
     x: Floats, y: Floats, beam: Floats, stride: int, stiffness: float
 ) -> tuple[Ints, Floats]:
@@ -130,7 +130,7 @@ def _links(
     return links[:count], weights[:count]
 
 
-@kernel
+@subkernel
 def _with(values: Floats, island: Island, group: Floats, sign: float) -> Floats:
     result = values.copy()
     for k in range(len(group)):
@@ -138,7 +138,7 @@ def _with(values: Floats, island: Island, group: Floats, sign: float) -> Floats:
     return result
 
 
-@kernel
+@subkernel
 def _settle(
     group: Floats, modes: Ints, patch: Patch, island: Island, rules: Rules, rejected: Floats
 ) -> int:
@@ -176,7 +176,7 @@ def _settle(
     return count
 
 
-@kernel
+@subkernel
 def _as_pair(
     gaussians: Floats, modes: Ints, island: Island, rules: Rules, chi2: float, unit: float
 ) -> int:
@@ -214,7 +214,7 @@ def _as_pair(
     return 2
 
 
-@kernel
+@subkernel
 def _group_of(gaussians: Floats, modes: Ints, members: Ints, spare: int) -> tuple[Floats, Ints]:
     """A copy of some Gaussians, after ``spare`` empty rows."""
     group, own_modes = np.empty((spare + len(members), 6)), np.empty(spare + len(members), np.int64)
@@ -224,7 +224,7 @@ def _group_of(gaussians: Floats, modes: Ints, members: Ints, spare: int) -> tupl
     return group, own_modes
 
 
-@kernel
+@subkernel
 def decompose(
     island: Island, rules: Rules, gaussians: Floats, modes: Ints, rejected: Floats
 ) -> int:
@@ -266,7 +266,7 @@ def decompose(
     return count
 
 
-@kernel
+@subkernel
 def _exchange(
     gaussians: Floats, modes: Ints, count: int, old: Ints, new: Floats, new_modes: Ints
 ) -> int:
@@ -282,7 +282,7 @@ def _exchange(
     return total
 
 
-@kernel
+@subkernel
 def polish(
     island: Island,
     rules: Rules,

@@ -11,11 +11,12 @@ from hetufinder.detect.background import Background
 from hetufinder.detect.segments import Segments
 from hetufinder.image.gaussians import PEAK, SHAPE, area_of
 from hetufinder.image.radio_image import RadioImage
+from hetufinder.kernels import kernel
 from hetufinder.measure.components import Components, log_area_gradient, spread
 from hetufinder.measure.deblend import decompose, polish
 from hetufinder.measure.flags import Island, Rules
 from hetufinder.options import FitOptions
-from hetufinder.parallel import in_threads, kernel
+from hetufinder.parallel import in_threads
 
 MAX_GAUSSIANS = 1500  # in one island
 _MAX_PIXEL_STEPS = 5e8  # Gaussians times pixels in one island

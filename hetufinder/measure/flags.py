@@ -9,8 +9,8 @@ import numpy as np
 
 from hetufinder.arrays import Flags, Floats, Ints
 from hetufinder.image.gaussians import FWHM_PER_SIGMA, PEAK, XX, XY, YY, X, Y
+from hetufinder.kernels import subkernel
 from hetufinder.measure.least_squares import area, beam_ratios
-from hetufinder.parallel import kernel
 
 FAINT, TOO_BRIGHT, OFF_IN_X, OFF_IN_Y, WIDE_IN_X, WIDE_IN_Y, LARGE, SMALL, OVERHANGS = (
     1 << bit for bit in range(9)
@@ -39,7 +39,7 @@ class Island(NamedTuple):
     beam: Floats
 
 
-@kernel
+@subkernel
 def pixel_at(x: Floats, y: Floats, u: float, v: float) -> int:
     """Which of the pixels in raster order holds the point ``(u, v)``; -1 if none."""
     u, v, low, high = np.rint(u), np.rint(v), 0, len(x)
@@ -52,13 +52,13 @@ def pixel_at(x: Floats, y: Floats, u: float, v: float) -> int:
     return low if low < len(x) and x[low] == u and y[low] == v else -1
 
 
-@kernel
+@subkernel
 def _is_inside(island: Island, x: float, y: float) -> bool:
     at = pixel_at(island.x, island.y, x, y)
     return at >= 0 and island.inner[at]
 
 
-@kernel
+@subkernel
 def _overhangs(gaussian: Floats, island: Island, fwhms: float) -> bool:
     """The axis ratio is taken relative to the beam's, so that a long beam flags no points."""
     wide, narrow = beam_ratios(gaussian, island.beam)
@@ -73,7 +73,7 @@ def _overhangs(gaussian: Floats, island: Island, fwhms: float) -> bool:
     return not (_is_inside(island, x + dx, y + dy) and _is_inside(island, x - dx, y - dy))
 
 
-@kernel
+@subkernel
 def flag_of(gaussian: Floats, held: bool, island: Island, rules: Rules) -> int:
     """0 for a Gaussian that may stay. A shape that is ``held`` at the beam is not judged."""
     x, y, box = gaussian[X], gaussian[Y], island.box

@@ -12,9 +12,9 @@ from hetufinder.detect.background import Background
 from hetufinder.detect.segments import Segments
 from hetufinder.image.gaussians import PEAK, SHAPE, area_of, deconvolved, distance2
 from hetufinder.image.radio_image import RadioImage
+from hetufinder.kernels import kernel
 from hetufinder.measure.components import Components
 from hetufinder.measure.photometry import Fluxes
-from hetufinder.parallel import kernel
 
 _NARROWEST = 0.2  # of the beam's variance
 PATCH_FWHM = 1.0  # grow islands by this much to make the patches

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hetufinder.arrays import Floats, Ints
-from hetufinder.image.gaussians import PEAK, XX, XY, YY, X, Y
-from hetufinder.parallel import kernel
+from hetufinder.image.gaussians import PEAK, XX, XY, YY, X, Y, bell
+from hetufinder.kernels import subkernel
 
 # How free a Gaussian's shape is: wholly; up to twice the beam's axis ratio; not at all.
 FREE, STUBBY, HELD = range(3)
@@ -22,7 +22,6 @@ _STUBBY = 3.99
 _MAX_STEPS = 60
 _SETTLED = 1e-5  # relative gain in chi-squared at which a fit stops
 _NARROWEST = 0.25  # variance along any axis, in the beam's
-_FAR2 = 40.0  # squared sigmas beyond which a Gaussian is taken as zero
 
 
 class Patch(NamedTuple):
@@ -35,24 +34,22 @@ class Patch(NamedTuple):
     stiffness: Floats  # (m,) the weight of each link
 
 
-@kernel
+@subkernel
 def area(gaussian: Floats) -> float:
     return 2 * math.pi * math.sqrt(gaussian[XX] * gaussian[YY] - gaussian[XY] ** 2)
 
 
-@kernel
+@subkernel
 def add_to_pixels(values: Floats, x: Floats, y: Floats, gaussian: Floats, sign: float) -> None:
     scale = 1 / (gaussian[XX] * gaussian[YY] - gaussian[XY] ** 2)
     a, b, c = gaussian[YY] * scale, -2 * gaussian[XY] * scale, gaussian[XX] * scale
     x0, y0, peak = gaussian[X], gaussian[Y], sign * gaussian[PEAK]
     for n in range(len(x)):
         dx, dy = x[n] - x0, y[n] - y0
-        distance2 = a * dx * dx + b * dx * dy + c * dy * dy
-        if distance2 < _FAR2:
-            values[n] += peak * math.exp(-0.5 * distance2)
+        values[n] += peak * bell(a * dx * dx + b * dx * dy + c * dy * dy)
 
 
-@kernel
+@subkernel
 def dot(first: Floats, second: Floats) -> float:
     total = 0.0
     for n in range(len(first)):
@@ -60,7 +57,7 @@ def dot(first: Floats, second: Floats) -> float:
     return total
 
 
-@kernel
+@subkernel
 def _weighted(rows: Floats, patch: Patch) -> Floats:
     """``W`` applied to each row."""
     if not len(patch.links):
@@ -75,7 +72,7 @@ def _weighted(rows: Floats, patch: Patch) -> Floats:
     return result
 
 
-@kernel
+@subkernel
 def _profiles(gaussians: Floats, patch: Patch, rows: Floats) -> float:
     """Chi-squared. Row 6k gets Gaussian k at unit peak, and the last row the residual."""
     residual = rows[-1]
@@ -90,7 +87,7 @@ def _profiles(gaussians: Floats, patch: Patch, rows: Floats) -> float:
     return dot(residual, _weighted(rows[-1:], patch)[0])
 
 
-@kernel
+@subkernel
 def _derivatives(gaussians: Floats, modes: Ints, patch: Patch, rows: Floats) -> None:
     """Fill the five rows after each profile. A held shape has none."""
     for k in range(len(gaussians)):
@@ -107,7 +104,7 @@ def _derivatives(gaussians: Floats, modes: Ints, patch: Patch, rows: Floats) -> 
             rows[at + YY, n] = 0.5 * free * value * v * v
 
 
-@kernel
+@subkernel
 def _products(rows: Floats, weighted: Floats) -> Floats:
     """The lower triangle of the normal matrix; its last row is the right-hand side."""
     normal = np.empty((len(rows), len(rows)))
@@ -117,7 +114,7 @@ def _products(rows: Floats, weighted: Floats) -> Floats:
     return normal
 
 
-@kernel
+@subkernel
 def _solved(normal: Floats, damping: float, wanted: Floats) -> Floats:
     """Cholesky solution of the damped normal equations; a parameter without effect stays 0."""
     size = len(wanted)
@@ -135,7 +132,7 @@ def _solved(normal: Floats, damping: float, wanted: Floats) -> Floats:
     return result
 
 
-@kernel
+@subkernel
 def beam_ratios(gaussian: Floats, beam: Floats) -> tuple[float, float]:
     """The greatest and least variance of a Gaussian over the beam's in the same direction."""
     beam_det = beam[0] * beam[2] - beam[1] ** 2
@@ -145,7 +142,7 @@ def beam_ratios(gaussian: Floats, beam: Floats) -> tuple[float, float]:
     return (middle + split) / beam_det, (middle - split) / beam_det
 
 
-@kernel
+@subkernel
 def confine(gaussian: Floats, mode: int, beam: Floats, max_beams: float) -> None:
     """Bring a shape within its bounds, keeping its axes where they point."""
     wide, narrow = beam_ratios(gaussian, beam)
@@ -162,7 +159,7 @@ def confine(gaussian: Floats, mode: int, beam: Floats, max_beams: float) -> None
             gaussian[XX + n] = slope * gaussian[XX + n] + (new_wide - slope * wide) * beam[n]
 
 
-@kernel
+@subkernel
 def fit(gaussians: Floats, modes: Ints, patch: Patch, beam: Floats, max_beams: float) -> float:
     """Improve ``gaussians`` (k, 6) in place, and return chi-squared."""
     rows = np.empty((6 * len(gaussians) + 1, len(patch.x)))
@@ -195,7 +192,7 @@ def fit(gaussians: Floats, modes: Ints, patch: Patch, beam: Floats, max_beams: f
     return chi2
 
 
-@kernel
+@subkernel
 def _noise_products(rows: Floats, patch: Patch, beam: Floats) -> Floats:
     """``rows C rows'`` for unit noise whose autocorrelation ``C`` is the beam."""
     reach_x, reach_y = int(4 * math.sqrt(beam[0])) + 1, int(4 * math.sqrt(beam[2])) + 1
@@ -223,7 +220,7 @@ def _noise_products(rows: Floats, patch: Patch, beam: Floats) -> Floats:
     return result
 
 
-@kernel
+@subkernel
 def uncertainties(
     gaussians: Floats, modes: Ints, patch: Patch, beam: Floats
 ) -> tuple[float, Floats]:

@@ -10,11 +10,11 @@ from hetufinder.arrays import Array, Flags, Floats, Ints
 from hetufinder.detect.background import Background
 from hetufinder.detect.segments import Segments
 from hetufinder.detect.wings import with_wings
-from hetufinder.image.gaussians import area_of, deconvolved
+from hetufinder.image.gaussians import area_of, deconvolved, sampled
 from hetufinder.image.radio_image import RadioImage
+from hetufinder.kernels import kernel
 from hetufinder.measure.components import Components
 from hetufinder.measure.sources import Sources, like_gaussians, moments
-from hetufinder.parallel import kernel
 from hetufinder.segment.classes import CLASSES, COMPACT, UNCLASSIFIED
 from hetufinder.segment.snapping import Claims, Parts
 
@@ -56,7 +56,9 @@ def _summed(total: Floats, count: Array, noise: Floats, beam: Floats) -> Fluxes:
 def island_fluxes(image: RadioImage, islands: Segments, noise: Floats) -> Fluxes:
     """Over each island's box and a small margin, without the pixels of other islands."""
     boxes = islands.boxes + BOX_MARGIN_PX * np.array([-1, -1, 1, 1])
-    total, count = _box_sums(image.pixels, islands.labels(), boxes)
+    total, count = _box_sums(image.pixels, islands.covered(), boxes)
+    own = islands.values(image.pixels)
+    total, count = total + islands.sums(np.nan_to_num(own)), count + islands.sums(1 - np.isnan(own))
     return _summed(total, count, noise, image.geometry.beam_at(*islands.centres))
 
 
@@ -69,7 +71,7 @@ def measure_claims(
     image: RadioImage,
     background: Background,
     snr: Floats,
-    residual: Floats,
+    gaussians: Floats,
     sources: Sources,
     parts: Parts,
     claims: Claims,
@@ -98,9 +100,8 @@ def measure_claims(
     values = np.nan_to_num(masks.values(image.pixels) - masks.values(background.mean))
     top, noise = masks.peaks(values), background.under(masks)
     beam = image.geometry.beam_at(masks.x[top], masks.y[top])
-    left = apertures.sums(
-        np.nan_to_num(apertures.values(residual) - apertures.values(background.mean))
-    )
+    above = apertures.values(image.pixels) - apertures.values(background.mean)
+    left = apertures.sums(np.nan_to_num(above - sampled(gaussians, apertures.x, apertures.y)))
     flux = np.bincount(of_source, sources.components.flux, count) + left / area_of(beam)
     error = noise[:, 1] * np.sqrt(np.maximum(apertures.areas / area_of(beam), 1))
     shapes = moments(
@@ -123,12 +124,12 @@ def measure_claims(
 
 
 @kernel
-def _box_sums(plane: Floats, labels: Ints, boxes: Ints) -> tuple[Floats, Floats]:
+def _box_sums(plane: Floats, taken: Flags, boxes: Ints) -> tuple[Floats, Floats]:
     total, count = np.zeros(len(boxes)), np.zeros(len(boxes))
     for n in range(len(boxes)):
         for y in range(max(boxes[n, 1], 0), min(boxes[n, 3], plane.shape[0])):
             for x in range(max(boxes[n, 0], 0), min(boxes[n, 2], plane.shape[1])):
-                if (labels[y, x] < 0 or labels[y, x] == n) and plane[y, x] == plane[y, x]:
+                if not taken[y, x] and plane[y, x] == plane[y, x]:
                     total[n] += plane[y, x]
                     count[n] += 1
     return total, count

@@ -18,10 +18,10 @@ from hetufinder.image.gaussians import (
     distance2,
     value_at,
 )
+from hetufinder.kernels import kernel, subkernel
 from hetufinder.measure.components import Components
 from hetufinder.measure.least_squares import area
 from hetufinder.options import FitOptions
-from hetufinder.parallel import kernel
 
 _FARTHEST_FWHM = 3.0  # Gaussians farther apart join only through others
 _LINE_SAMPLES = 16
@@ -120,7 +120,7 @@ def group_gaussians(
     return Sources(rows, source, summits[:, 1:], np.where(several, "M", np.where(alone, "S", "C")))
 
 
-@kernel
+@subkernel
 def _joins(island: Floats, first: Floats, second: Floats, dip: float, tolerance: float) -> bool:
     # Their separation in the mean of their FWHMs along the line between them.
     sigmas = 1 / math.sqrt(distance2(first, second[X], second[Y]))
@@ -142,7 +142,7 @@ def _joins(island: Floats, first: Floats, second: Floats, dip: float, tolerance:
     return True
 
 
-@kernel
+@subkernel
 def _stands_out(island: Floats, roles: Ints, k: int) -> bool:
     """Whether Gaussian ``k`` is a compact source that is seen against a larger, fainter cloud."""
     one, cloud = island[k], 0.0

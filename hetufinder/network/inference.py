@@ -18,7 +18,7 @@ from torchvision.ops import nms
 
 from hetufinder.files import replacing
 from hetufinder.network.model import HetuV2
-from hetufinder.segment.classes import COMPACT, OUTPUTS
+from hetufinder.segment.classes import COMPACT, INPUTS, OUTPUTS, SMALL_PX, SOUGHT_PX
 
 _PROPOSAL_SCORE = 0.6
 _PROPOSAL_OVERLAP = 0.5
@@ -32,14 +32,22 @@ def _with_spare(rows: Tensor) -> Tensor:
     return torch.cat([spare, rows])
 
 
+def _is_wanted(boxes: Tensor, sought: Tensor) -> Tensor:
+    """Most small boxes are on noise or in the tile's halo, and judging them would be wasted."""
+    last = torch._shape_as_tensor(sought).flip(0).to(boxes) - 1
+    cells = ((boxes[:, :2] + boxes[:, 2:]) / (2 * SOUGHT_PX)).clamp(min=0).minimum(last).long()
+    small = (boxes[:, 2:] - boxes[:, :2]).amax(dim=1) < SMALL_PX
+    return ~small | sought.flatten()[cells[:, 1] * sought.shape[1] + cells[:, 0]]
+
+
 class Inference(nn.Module):
-    """From ``snr`` (H, W), whose sides are multiples of 32, to the tensors named in ``OUTPUTS``."""
+    """From the tensors named in ``INPUTS`` to those named in ``OUTPUTS``."""
 
     def __init__(self, model: HetuV2) -> None:
         super().__init__()
         self.model = model
 
-    def _proposals(self, features: dict[str, Tensor]) -> Tensor:
+    def _proposals(self, features: dict[str, Tensor], sought: Tensor) -> Tensor:
         rpn = self.model.proposal_generator
         planes = [features[name] for name in rpn.in_features]
         anchors = rpn.anchor_generator
@@ -62,7 +70,8 @@ class Inference(nn.Module):
             boxes.append(moved[1:])
             scores.append(logits.flatten()[kind * cells + place])
         found = torch.cat(boxes)
-        return found[nms(found, torch.cat(scores), _PROPOSAL_OVERLAP)]
+        wanted = torch.nonzero(_is_wanted(found / self.model.config.zoom, sought))[:, 0]
+        return found[wanted[nms(found[wanted], torch.cat(scores)[wanted], _PROPOSAL_OVERLAP)]]
 
     def _judged(self, features: dict[str, Tensor], proposals: Tensor) -> tuple[Tensor, Tensor]:
         """Better boxes, and the probability of each class in them."""
@@ -74,19 +83,22 @@ class Inference(nn.Module):
         boxes = heads.box_predictor.box2box_transform.apply_deltas(deltas, proposals)
         return boxes[1:], logits.softmax(dim=1)[1:, :-1]
 
-    def forward(self, snr: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def forward(
+        self, snr: Tensor, sought: Tensor, all_masks: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         heads = self.model.roi_heads
         features = self.model.backbone(self.model.zoomed(snr[None, None]))
-        boxes, classes = self._judged(features, self._proposals(features))
+        boxes, classes = self._judged(features, self._proposals(features, sought))
         least = torch.where(classes.argmax(dim=1) == COMPACT, _COMPACT_SCORE, _EXTENDED_SCORE)
         likely = torch.nonzero(classes.sum(dim=1) > least)[:, 0]
         kept = likely[nms(boxes[likely], classes[likely].sum(dim=1), _SOURCE_OVERLAP)]
         boxes, classes = boxes[kept], classes[kept]
 
-        padded = _with_spare(boxes)
+        is_extended = _with_spare(classes).argmax(dim=1) != COMPACT
+        outlined = torch.nonzero(is_extended | all_masks)[:, 0]
+        padded = _with_spare(boxes)[outlined]
         pooled, logits = heads.coarse_masks(features, [padded])
-        coarse = logits.sigmoid()
-        extended = torch.nonzero(_with_spare(classes).argmax(dim=1) != COMPACT)[:, 0]
+        coarse, extended = logits.sigmoid(), torch.nonzero(is_extended[outlined])[:, 0]
         fine = heads.transfiner(
             heads.box_features(features, [padded[extended]]), pooled[extended], coarse[extended]
         )
@@ -94,13 +106,14 @@ class Inference(nn.Module):
 
 
 def export_onnx(model: HetuV2, path: Path) -> None:
-    axes = {"snr": {0: "rows", 1: "columns"}} | {name: {0: f"{name}_count"} for name in OUTPUTS}
+    axes = {name: {0: f"{name}_rows", 1: f"{name}_columns"} for name in INPUTS[:2]}
+    axes |= {name: {0: f"{name}_count"} for name in OUTPUTS}
     with replacing(path) as draft, warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
             Inference(model).eval(),
-            (torch.zeros(64, 96),),
+            (torch.zeros(64, 96), torch.ones(16, 24, dtype=torch.bool), torch.tensor(True)),
             str(draft),
-            input_names=["snr"],
+            input_names=list(INPUTS),
             output_names=list(OUTPUTS),
             dynamic_axes=axes,
             opset_version=17,

@@ -10,9 +10,8 @@ import torch
 from detectron2.structures import Boxes, Instances
 from torch import Tensor
 
-from hetufinder.segment.classes import COMPACT
+from hetufinder.segment.classes import COMPACT, SMALL_PX
 
-_SMALL_PX = 18  # the longer side of a compact source's box
 _PAIR_PX = 64  # how far apart two sources can be and still pass for one
 _JITTER = 0.09  # of a box's side
 
@@ -39,7 +38,7 @@ def _around_pairs(boxes: Tensor) -> Tensor:
 def lessons(proposed: Instances, truth: Instances) -> Instances:
     """The likeliest large proposals, a few small ones, the galaxies, and pairs of strangers."""
     boxes, true = proposed.proposal_boxes.tensor, truth.gt_boxes.tensor
-    small, compact = _longer_side(boxes) < _SMALL_PX, truth.gt_classes == COMPACT
+    small, compact = _longer_side(boxes) < SMALL_PX, truth.gt_classes == COMPACT
     chosen = torch.cat(
         [
             boxes[~small][:28],

@@ -31,9 +31,8 @@ class TextModels:
             findings.image.geometry.in_j2000(),
             reference_frequency_hz(findings),
         )
-        self.patches = [
-            f"{as_token(findings.image.base)}_h{owner + 1}" for owner in self.blobs.owner
-        ]
+        base = as_token(findings.image.base)
+        self.patches = [f"{base}_h{owner + 1}" for owner in self.blobs.owner.tolist()]
         self.names = [f"{patch}_c{n}" for n, patch in enumerate(self.patches)]
 
     def _rows(self, *, local_north: bool) -> Iterator[tuple[str, list[float], float]]:
@@ -135,7 +134,7 @@ def write_calibration(
         yield path
     model: Floats = selection.model.plane()
     apertures = findings.measurement.physical.apertures.only(selection.wanted)
-    mask = apertures.labels() >= 0
+    mask = apertures.covered()
     mask[selection.model.pixels.y.astype(int), selection.model.pixels.x.astype(int)] = True
     residual = without_model(findings.image, model, findings.gauge.cores)
     for suffix, kind, plane in (

@@ -14,11 +14,12 @@ from hetufinder.arrays import Floats
 from hetufinder.diffuse.oddity import cell_means, spread_of
 from hetufinder.findings import Findings
 from hetufinder.output.figures import show_plane
+from hetufinder.output.fits_table import write_fits_table
 from hetufinder.output.hetu_columns import hetu_table
 from hetufinder.output.outlines import COLOURS, outlines
 from hetufinder.output.regions import ds9_polygons
 from hetufinder.output.table import Table
-from hetufinder.output.tables import table_cards, write_fits_table
+from hetufinder.output.tables import table_cards
 from hetufinder.output.writing import save_lines, writing
 from hetufinder.segment.classes import DIFFUSE
 
@@ -43,11 +44,12 @@ def diffuse_table(findings: Findings) -> Table:
 def _rings(findings: Findings) -> Iterator[tuple[int, Floats, list[Floats]]]:
     """Each source's Hetu_id, box and outlines."""
     masks, boxes = findings.measurement.physical.masks, findings.diffuse.boxes - 0.5
+    rings = outlines(masks)
     for n, (x0, y0, x1, y1) in enumerate(boxes, start=len(masks) - len(boxes)):
         yield (
             n + 1,
             np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]]),
-            outlines(masks, n),
+            rings[n],
         )
 
 
@@ -58,7 +60,7 @@ def _figure(findings: Findings) -> Figure:
     side = max(
         round(findings.image.geometry.beam_major_px), max(findings.image.pixels.shape) // 1000
     )
-    cells = cell_means(findings.detection.background.snr(findings.measurement.residual), side)
+    cells = cell_means(findings.detection.background.snr(findings.gaussian_residual()), side)
     shown = gaussian_filter(np.nan_to_num(cells), 2)
     level, sigma, (rows, columns) = (
         np.median(shown),

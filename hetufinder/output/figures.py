@@ -60,7 +60,7 @@ def _ellipses(axes: Axes, gaussians: Floats, colour: str) -> None:
 def _islands(axes: Axes, findings: Findings) -> None:
     show_plane(axes, findings, "ch0", "Islands and Gaussians")
     islands = findings.detection.islands
-    rings = [ring for n in range(len(islands)) for ring in outlines(islands, n)]
+    rings = [ring for own in outlines(islands) for ring in own]
     axes.add_collection(LineCollection(rings, colors="cyan", linewidths=0.6))
     if findings.measured:
         _ellipses(axes, findings.measured.gaussians.gaussians, "red")
@@ -79,8 +79,8 @@ def _classes(axes: Axes, findings: Findings) -> None:
     show_plane(axes, findings, "ch0", "Sources by class")
     rings = [
         (ring, COLOURS[label])
-        for n, label in enumerate(physical.label)
-        for ring in outlines(physical.masks, n)
+        for label, own in zip(physical.label, outlines(physical.masks), strict=True)
+        for ring in own
     ]
     axes.add_collection(
         LineCollection([r for r, _ in rings], colors=[c for _, c in rings], linewidths=0.9)

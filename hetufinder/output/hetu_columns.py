@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
-from hetufinder.arrays import Flags, Ints
+from hetufinder.arrays import Ints
+from hetufinder.detect.segments import Segments
 from hetufinder.findings import Findings
 from hetufinder.image.gaussians import PEAK
 from hetufinder.output.on_sky import OnSky
@@ -20,11 +23,18 @@ def source_name(ra_deg: float, dec_deg: float) -> str:
     return f"J{hours:02}{minutes:02}{int(seconds):02}{sign}{degrees:02}{arcmin:02}{int(arcsec):02}"
 
 
-def run_lengths(mask: Flags) -> str:
-    """COCO's uncompressed code: lengths of runs down the columns, starting with one outside."""
-    flat = mask.ravel(order="F")
-    edges = np.flatnonzero(np.diff(flat, prepend=False, append=~flat[-1]))
-    return " ".join(map(str, np.diff(edges, prepend=0).tolist()))
+def run_lengths(masks: Segments) -> list[str]:
+    """COCO's uncompressed code: lengths of runs down a box's columns, starting with one outside."""
+    x0, y0, x1, y1 = masks.boxes.T
+    sizes = (x1 - x0) * (y1 - y0)
+    origins = np.cumsum(sizes + 1) - sizes - 1  # of the boxes, laid end to end with gaps
+    ids = masks.ids
+    places = np.sort(origins[ids] + (masks.x - x0[ids]) * (y1 - y0)[ids] + masks.y - y0[ids])
+    starts, stops = np.diff(places, prepend=-2) > 1, np.diff(places, append=2**62) > 1
+    edges = np.sort(np.concatenate([origins, places[starts], places[stops] + 1, origins + sizes]))
+    lengths, cuts = np.diff(edges).tolist(), [*np.searchsorted(edges, origins), len(edges)]
+    runs = (lengths[a : b - 1] for a, b in pairwise(cuts))
+    return [" ".join(map(str, own if own[-1] else own[:-1])) for own in runs]
 
 
 def decoded(box: str, runs: str) -> tuple[Ints, Ints]:
@@ -45,7 +55,7 @@ def hetu_table(findings: Findings) -> Table:
     table.add("label", physical.label)
     table.add("score", physical.score)
     table.add("box", np.array(["-".join(map(str, box)) for box in masks.boxes.tolist()], str))
-    table.add("mask", np.array([run_lengths(masks.mask(n)) for n in range(len(masks))], object))
+    table.add("mask", np.array(run_lengths(masks), object))
     table.add("local_rms", rows.noise[:, 1], "Jy/beam")
     table.add("peak_flux", rows.peak, "Jy/beam")
     table.add("err_peak_flux", np.sqrt(rows.covariance[:, PEAK, PEAK]), "Jy/beam")

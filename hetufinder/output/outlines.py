@@ -29,5 +29,18 @@ def rings_around(mask: Flags) -> list[Floats]:
     return sorted(rings, key=len, reverse=True)
 
 
-def outlines(segments: Segments, n: int) -> list[Floats]:
-    return [ring + segments.boxes[n, :2] for ring in rings_around(segments.mask(n))]
+def outlines(segments: Segments) -> list[list[Floats]]:
+    """The rings around each segment. Those of like width are traced at once, one above another."""
+    corners, rings = segments.boxes[:, :2], [list[Floats]() for _ in range(len(segments))]
+    widths, heights = (segments.boxes[:, 2:] - corners).T
+    kinds = np.log2(widths).astype(int)
+    for own in (kinds == kind for kind in np.unique(kinds)):
+        floors, pixels = np.cumsum(own * (heights + 1)), own[segments.ids]
+        shifts = corners - np.column_stack([0 * floors, floors - heights - 1])
+        x, y = (np.column_stack([segments.x, segments.y]) - shifts[segments.ids])[pixels].T
+        column = np.zeros((floors[-1], widths[own].max()), bool)
+        column[y, x] = True
+        for ring in rings_around(column):
+            n = floors.searchsorted(ring[0, 1] + 0.75)
+            rings[n].append(ring + shifts[n])
+    return rings

@@ -50,9 +50,10 @@ def _class_outlines(catalogue: Catalogue) -> Iterator[tuple[Floats, str]]:
     from hetufinder.output.outlines import COLOURS, outlines
 
     physical = catalogue.findings.measurement.physical
-    for n, (label, score) in enumerate(zip(physical.label, physical.score, strict=True)):
+    rows = zip(physical.label, physical.score, outlines(physical.masks), strict=True)
+    for n, (label, score, rings) in enumerate(rows):
         text = f" text={{{label}{'' if np.isnan(score) else f' {score:.2f}'}}}"
-        for rank, ring in enumerate(outlines(physical.masks, n)):
+        for rank, ring in enumerate(rings):
             yield ring, f"color={COLOURS[label]}{text * (rank == 0)} tag={{Hetu_id {n + 1}}}"
 
 

@@ -7,51 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from astropy.io import fits
 
 from hetufinder import __version__
 from hetufinder.arrays import Array
-from hetufinder.errors import InputError
 from hetufinder.image.radio_image import RadioImage
 from hetufinder.output.catalogue import Catalogue
 from hetufinder.output.columns import OWN_COLUMNS
-from hetufinder.output.table import Table, as_line
+from hetufinder.output.fits_table import write_fits_table
+from hetufinder.output.table import as_line
 from hetufinder.user_tables import as_file_cell
 
 _TITLES = {"gaul": "Gaussian list", "srl": "Source list"}
-_MAX_COLUMNS = 999
-_MAX_PADDED_BYTES = 2**25
-
-
-def _fits_column(name: str, values: Array, unit: str) -> fits.Column:
-    if values.dtype.kind not in "UO":
-        code = {"b": "L", "i": "J"}.get(values.dtype.kind, "D")
-        return fits.Column(name, code, unit or None, array=values)
-    texts = [as_line(text) for text in values.tolist()]
-    width = max(map(len, texts), default=1)
-    if width * len(texts) > _MAX_PADDED_BYTES:  # one huge mask must not widen every row
-        return fits.Column(name, "PA()", array=np.array(texts, object))
-    return fits.Column(name, f"{width}A", array=np.array(texts, f"S{width}"))
 
 
 def write_fits(path: Path, catalogue: Catalogue) -> None:
     write_fits_table(path, catalogue.table, table_cards(catalogue.findings.image))
-
-
-def write_fits_table(path: Path, table: Table, cards: dict[str, Any]) -> None:
-    if len(table.columns) > _MAX_COLUMNS:
-        raise InputError(
-            f"A FITS table holds {_MAX_COLUMNS} columns. Use format='csv', or incl_chan=False."
-        )
-    columns = [
-        _fits_column(name, values, table.units[name]) for name, values in table.columns.items()
-    ]
-    hdu = fits.BinTableHDU.from_columns(columns)
-    hdu.header.update({key: value for key, value in cards.items() if key != "COMMENT"})
-    hdu.header["CREATOR"] = f"hetufinder {__version__}"
-    for comment in cards.get("COMMENT", ()):
-        hdu.header.append(("COMMENT", comment), end=True)
-    hdu.writeto(path)
 
 
 def table_cards(image: RadioImage) -> dict[str, Any]:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from hetufinder.arrays import Floats
+import numpy as np
+
+from hetufinder.arrays import Array, Flags, Floats
 from hetufinder.errors import InputError
-from hetufinder.segment.classes import OUTPUTS
+from hetufinder.segment.classes import INPUTS, OUTPUTS, SOUGHT_PX
 
 SHIPPED_MODEL = Path(__file__).with_name("hetu-small.onnx")
 SHIPPED_CHECKPOINT = SHIPPED_MODEL.with_suffix(".pt")
@@ -17,9 +19,16 @@ SHIPPED_CHECKPOINT = SHIPPED_MODEL.with_suffix(".pt")
 
 @dataclass(frozen=True, slots=True)
 class Backend:
-    run: Callable[[Floats], Sequence[Floats]]  # from a tile to the arrays named in OUTPUTS
+    predict: Callable[[Sequence[Array]], Sequence[Floats]]  # from INPUTS to OUTPUTS
     core_px: int
     halo_px: int
+
+    def run(
+        self, snr: Floats, sought: Flags | None = None, *, all_masks: bool = True
+    ) -> Sequence[Floats]:
+        if sought is None:
+            sought = np.ones(snr[::SOUGHT_PX, ::SOUGHT_PX].shape, bool)
+        return self.predict([snr, sought, np.array(all_masks)])
 
 
 def _onnx_backend(path: Path, device: str) -> Backend:
@@ -30,6 +39,8 @@ def _onnx_backend(path: Path, device: str) -> Backend:
     settings.intra_op_num_threads = settings.inter_op_num_threads = 1
     settings.log_severity_level = 4
     settings.enable_mem_pattern = False  # it would keep a plan and a block for each tile size
+    settings.enable_mem_reuse = False  # it would keep large tensors alive for later ones
+    settings.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     provider = f"{device.upper()}ExecutionProvider"
     if provider not in onnxruntime.get_available_providers():
         raise InputError(f"hetu_device={device!r} needs onnxruntime-gpu in place of onnxruntime.")
@@ -40,9 +51,12 @@ def _onnx_backend(path: Path, device: str) -> Backend:
     if tuple(output.name for output in session.get_outputs()) != OUTPUTS:
         raise ValueError("it is not a HeTu-v2 network")
     tiling = session.get_modelmeta().custom_metadata_map
-    return Backend(
-        lambda snr: session.run(None, {"snr": snr}), int(tiling["core_px"]), int(tiling["halo_px"])
-    )
+    names = INPUTS[: len(session.get_inputs())]  # those after the first only save time
+
+    def run(inputs: Sequence[Array]) -> list[Floats]:
+        return session.run(None, dict(zip(names, inputs, strict=False)))
+
+    return Backend(run, int(tiling["core_px"]), int(tiling["halo_px"]))
 
 
 def _torch_backend(path: Path, device: str) -> Backend:
@@ -57,8 +71,9 @@ def _torch_backend(path: Path, device: str) -> Backend:
     network = Inference(model).to(device).eval()
 
     @torch.no_grad()
-    def run(snr: Floats) -> list[Floats]:
-        return [tensor.cpu().numpy() for tensor in network(torch.from_numpy(snr).to(device))]
+    def run(inputs: Sequence[Array]) -> list[Floats]:
+        outputs = network(*(torch.as_tensor(one, device=device) for one in inputs))
+        return [tensor.cpu().numpy() for tensor in outputs]
 
     return Backend(run, model.config.core_px, model.config.halo_px)
 

@@ -41,7 +41,7 @@ def read_cutout(path: Path, missing_beam: Ellipse | None = None) -> tuple[RadioI
 
 def _central(tile: Floats, backend: Backend) -> Floats | None:
     """Of the instances whose boxes hold the centre, the one that the pipeline would prefer."""
-    boxes, classes, *_ = backend.run(np.ascontiguousarray(tile))
+    boxes, classes, *_ = backend.run(np.ascontiguousarray(tile), all_masks=False)
     centre = len(tile) / 2
     holds = np.all(
         (boxes[:, :2] < centre + BEAM_PX / 2) & (boxes[:, 2:] > centre - BEAM_PX / 2), axis=1

@@ -15,13 +15,14 @@ import numpy as np
 from hetufinder.arrays import Array, Floats, Ints
 from hetufinder.detect.segments import Segments
 from hetufinder.image.gaussians import PEAK, distance2
+from hetufinder.kernels import kernel
 from hetufinder.measure.components import Components
 from hetufinder.measure.sources import Sources
-from hetufinder.parallel import kernel
 from hetufinder.segment.classes import CLASSES, COMPACT, UNCLASSIFIED
 from hetufinder.segment.tiling import Instance
 from hetufinder.segment.view import View
 
+_IN_MASK = 0.3  # the probability of a pixel; a faint lobe's seldom reaches a half
 _COVERED = 0.5  # of a part's brightness must lie in a mask for the mask to claim it
 _INTACT = 0.7  # of what an instance covers must still be free, or it repeats a better one
 _LEAST_SCORE = 0.4  # of being a source, for an instance to join parts
@@ -172,7 +173,7 @@ def _pixels_in_masks(
                     if (
                         0 <= u < side
                         and 0 <= v < side
-                        and masks[start + int(v) * side + int(u)] > 0.5
+                        and masks[start + int(v) * side + int(u)] > _IN_MASK
                     ):
                         if listing:
                             found[0, count], found[1, count] = j * snr.shape[1] + i, n

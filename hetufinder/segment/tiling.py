@@ -13,17 +13,18 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from hetufinder.arrays import Array, Floats
+from hetufinder.arrays import Array, Flags, Floats
 from hetufinder.detect.segments import Segments
 from hetufinder.parallel import in_threads
 from hetufinder.segment.backends import Backend
-from hetufinder.segment.classes import COMPACT
+from hetufinder.segment.classes import COMPACT, SMALL_PX, SOUGHT_PX
 from hetufinder.segment.view import CoarseView, View
 
 STRIDE = 32
 _GIANT_PX = 45  # in a coarse pass; the pass before it sees three times that
 _GIANT_SCORE = 0.5
 _LOBE_PX = 600  # the area, in the view, of an island that may belong to a giant
+_OVAL = (np.hypot(*np.mgrid[-5.5:6, -5.5:6]) < 5.5).astype(np.float32)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +41,30 @@ def _cuts(length: int, core_px: int) -> list[tuple[int, int]]:
     return list(pairwise(STRIDE * (cells * n // count) for n in range(count + 1)))
 
 
+def _cells_about(points: Array, extent: Array) -> Flags:
+    """Those of a tile's cells that hold one of ``points`` (2, n), or touch one that does."""
+    columns, rows = extent // SOUGHT_PX
+    cells = np.zeros((rows + 2, columns + 2), bool)
+    x, y = (points + 0.5).astype(int) // SOUGHT_PX + 1
+    cells[y.clip(0, rows + 1), x.clip(0, columns + 1)] = True
+    lines = cells[:-2] | cells[1:-1] | cells[2:]
+    return lines[:, :-2] | lines[:, 1:-1] | lines[:, 2:]
+
+
 def find_instances(
-    view: View | CoarseView, x: Array, y: Array, backend: Backend, *, cores: int = 1
+    view: View | CoarseView,
+    x: Array,
+    y: Array,
+    backend: Backend,
+    *,
+    all_masks: bool = False,
+    cores: int = 1,
 ) -> list[Instance]:
-    """Instances near the emission at the view's pixels ``(x, y)``; other sky is skipped."""
+    """Instances near the emission at the view's pixels ``(x, y)``; other sky is skipped.
+
+    A compact source only picks one row of the source list, for which the oval in its box will do.
+    ``all_masks`` has the network outline those too, which takes a quarter longer.
+    """
     down, across = (_cuts(length, backend.core_px) for length in view.size)
     halo = backend.halo_px
     limits = np.array([across[-1][1], down[-1][1]])
@@ -59,14 +80,17 @@ def find_instances(
         last = np.minimum(high, (emission.max(axis=1) // STRIDE + 1) * STRIDE)
         origin = np.maximum(first - halo, 0).astype(int)
         extent = np.minimum(last + halo, limits).astype(int) - origin
-        boxes, classes, coarse, refined = backend.run(view.tile(*origin, *extent))
+        own = (emission >= low[:, None] - SMALL_PX) & (emission < high[:, None] + SMALL_PX)
+        sought = _cells_about(emission[:, own.all(axis=0)] - origin[:, None], extent)
+        tile = view.tile(*origin, *extent)
+        boxes, classes, coarse, refined = backend.run(tile, sought, all_masks=all_masks)
         boxes = boxes + np.tile(origin, 2) - 0.5
         centres = ((boxes[:, :2] + boxes[:, 2:]) / 2).clip(0, limits - 1)
-        masks = list(coarse)
+        masks = list(coarse) if all_masks else [_OVAL] * len(boxes)
         for n, mask in zip(np.flatnonzero(classes.argmax(axis=1) != COMPACT), refined, strict=True):
             masks[n] = mask
-        own = np.flatnonzero(np.all((centres >= low) & (centres < high), axis=1))
-        return [Instance(boxes[n], classes[n], masks[n]) for n in own]
+        kept = np.flatnonzero(np.all((centres >= low) & (centres < high), axis=1))
+        return [Instance(boxes[n], classes[n], masks[n]) for n in kept]
 
     return [one for tile in in_threads(run_tile, product(down, across), cores) for one in tile]
 
@@ -81,16 +105,20 @@ def find_giants(
     """
     large = islands.only(islands.areas * np.linalg.det(view.matrix) > _LOBE_PX)
     x, y = view.from_image(large.x, large.y)
-    giants = []
-    for shrink in (3, 9):
-        if not len(large) or max(view.size) < shrink * _GIANT_PX:
-            break
-        coarse = CoarseView(view, shrink)
-        for one in find_instances(coarse, x / shrink, y / shrink, backend, cores=cores):
+
+    def search(shrink: int) -> list[Instance]:
+        coarse, giants = CoarseView(view, shrink), []
+        for one in find_instances(
+            coarse, x / shrink, y / shrink, backend, cores=max(cores // 2, 1)
+        ):
             x0, y0, x1, y1 = box = (one.box + 0.5) * shrink - 0.5
-            held, side = (x > x0) & (x < x1) & (y > y0) & (y < y1), max(x1 - x0, y1 - y0)
-            spanned = held.any() and max(np.ptp(x[held]), np.ptp(y[held])) > 0.6 * side
             sure = one.classes.argmax() != COMPACT and one.classes.max() > _GIANT_SCORE
-            if spanned and sure and side > shrink * _GIANT_PX:
+            if not sure or (side := max(x1 - x0, y1 - y0)) <= shrink * _GIANT_PX:
+                continue
+            held = (x > x0) & (x < x1) & (y > y0) & (y < y1)
+            if held.any() and max(np.ptp(x[held]), np.ptp(y[held])) > 0.6 * side:
                 giants.append(Instance(box, one.classes, one.mask, shrink))
-    return giants
+        return giants
+
+    shrinks = [n for n in (3, 9) if len(large) and max(view.size) >= n * _GIANT_PX]
+    return [one for found in in_threads(search, shrinks, cores) for one in found]

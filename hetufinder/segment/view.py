@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hetufinder.arrays import Array, Floats
+from hetufinder.detect.wavelets import smoothed
 from hetufinder.image.gaussians import FWHM_PER_SIGMA, ellipse_of
 from hetufinder.image.radio_image import RadioImage
-from hetufinder.parallel import kernel
+from hetufinder.kernels import kernel, subkernel
 from hetufinder.segment.classes import BEAM_PX, MAX_BEAM_RATIO
 
 _NEAR_ENOUGH = (0.94, 1.08)  # the network was trained on beams this much off, so keep the pixels
+_BAND = 64  # rows of a coarse view that are made at a time
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,7 @@ class View:
 
     def tile(self, x0: int, y0: int, columns: int, rows: int) -> Floats:
         """Blank pixels, and those off the image, are 0."""
-        tile = np.zeros((rows, columns), np.float32)
+        tile = np.empty((rows, columns), np.float32)
         _resample(self.snr, self.inverse, x0, y0, tile)
         return tile
 
@@ -55,16 +57,22 @@ class CoarseView:
         return math.ceil(rows / self.shrink), math.ceil(columns / self.shrink)
 
     def tile(self, x0: int, y0: int, columns: int, rows: int) -> Floats:
-        from scipy.ndimage import gaussian_filter
-
-        n, pad = self.shrink, 6
+        """Samples half a beam apart hold all that the fine view does."""
+        n, pad, each = self.shrink, 4, round(2 * self.shrink / BEAM_PX)
+        fine, scale = self.fine, each / n
+        sparse = replace(fine, matrix=scale * fine.matrix, offset=scale * (fine.offset + 0.5) - 0.5)
         blocks = np.empty((rows + 2 * pad, columns + 2 * pad), np.float32)
-        for y, row in enumerate(blocks):
-            band = self.fine.tile((x0 - pad) * n, (y0 - pad + y) * n, len(row) * n, n)
-            row[:] = band.reshape(n, -1, n).mean(axis=(0, 2))
+        for y in range(0, len(blocks), _BAND):
+            band = blocks[y : y + _BAND]
+            samples = sparse.tile(*each * np.array([x0 - pad, y0 - pad + y, *band.shape[::-1]]))
+            lines = samples.reshape(len(band), each, -1).sum(axis=1)
+            band[:] = sum(lines[:, k::each] for k in range(each)) / each**2
         variance = (1 - n**-2) * ((BEAM_PX / FWHM_PER_SIGMA) ** 2 - 1 / 12)
+        taps = np.exp(-(np.arange(-2, 3, dtype=np.float32) ** 2) / variance)  # for half of it
+        for _ in range(2):
+            blocks = smoothed(blocks, taps / taps.sum(), 1)
         noise = 1 / math.sqrt(2 * n**2 - 1)  # what is left of noise correlated over the old beam
-        return gaussian_filter(blocks, math.sqrt(variance))[pad:-pad, pad:-pad] / np.float32(noise)
+        return blocks[pad:-pad, pad:-pad] / np.float32(noise)
 
 
 def view_of(image: RadioImage, snr: Floats) -> View:
@@ -85,34 +93,47 @@ def view_of(image: RadioImage, snr: Floats) -> View:
     return View(snr, matrix, -mapped.min(axis=0), (int(height), int(width)))
 
 
-@kernel
-def _cubic(t: float) -> tuple[float, float, float, float]:
+@subkernel
+def _cubic(t: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
     """Weights of the four samples around a point ``t`` past the second."""
-    a, b, c = t + 1, t - 1, t - 2
-    return -t * b * c / 6, a * b * c / 2, -a * t * c / 2, a * t * b / 6
+    one, half, sixth = np.float32(1), np.float32(1 / 2), np.float32(1 / 6)
+    a, b, c = t + one, t - one, t - one - one
+    return -t * b * c * sixth, a * b * c * half, -a * t * c * half, a * t * b * sixth
+
+
+@subkernel
+def _add_row(flat: Floats, firsts: Array, x: Floats, y: Floats, n: int, line: Floats) -> None:
+    """The share of the ``n``-th of four rows. Its samples are lined up first, to vectorise."""
+    samples = np.empty(4 * len(line), np.float32)
+    for u in range(len(line)):
+        for k in range(4):
+            samples[4 * u + k] = flat[firsts[u] + np.uint64(k)]
+    for u in range(len(line)):
+        (a, b, c, d), (e, f, g, h), at = _cubic(x[u]), _cubic(y[u]), 4 * u
+        along = a * samples[at] + b * samples[at + 1] + c * samples[at + 2] + d * samples[at + 3]
+        line[u] += along * (e if n == 0 else f if n == 1 else g if n == 2 else h)
 
 
 @kernel
 def _resample(plane: Floats, back: Floats, x0: int, y0: int, tile: Floats) -> None:
     """Cubic interpolation. The beam has already removed the detail that could alias."""
-    rows, columns = plane.shape
-    for v in range(tile.shape[0]):
-        for u in range(tile.shape[1]):
-            x = back[0, 0] * (u + x0) + back[0, 1] * (v + y0) + back[0, 2]
-            y = back[1, 0] * (u + x0) + back[1, 1] * (v + y0) + back[1, 2]
-            i, j, value = math.floor(x), math.floor(y), np.nan
-            if 1 <= i < columns - 2 and 1 <= j < rows - 2:
-                a, b, c, d = _cubic(x - i)
-                down, value = _cubic(y - j), 0.0
-                for n in range(4):
-                    row, at = np.uint64(j - 1 + n), np.uint64(i - 1)
-                    value += down[n] * (
-                        a * plane[row, at]
-                        + b * plane[row, at + np.uint64(1)]
-                        + c * plane[row, at + np.uint64(2)]
-                        + d * plane[row, at + np.uint64(3)]
-                    )
-            if value != value and -0.5 < x < columns - 0.5 and -0.5 < y < rows - 0.5:
-                value = plane[int(y + 0.5), int(x + 0.5)]  # beside a blank or the edge
-            if value == value:
-                tile[v, u] = value
+    (rows, columns), count = plane.shape, tile.shape[1]
+    firsts, dx, dy = np.empty(count, np.uint64), back[0, 0], back[1, 0]
+    past_x, past_y = np.empty(count, np.float32), np.empty(count, np.float32)
+    for v in range(len(tile)):
+        left = back[0, 1] * (v + y0) + back[0, 2], back[1, 1] * (v + y0) + back[1, 2]
+        line = tile[v]
+        for u in range(count):
+            x, y = left[0] + dx * (u + x0), left[1] + dy * (u + x0)
+            i, j = np.floor(x), np.floor(y)
+            inside = (i >= 1) & (i < columns - 2) & (j >= 1) & (j < rows - 2)
+            firsts[u] = (j - 1) * columns + i - 1 if inside else 0.0
+            past_x[u], past_y[u], line[u] = x - i, y - j, 0.0 if inside else np.nan
+        for n in range(4 if min(rows, columns) >= 4 else 0):
+            _add_row(plane.ravel()[n * columns :], firsts, past_x, past_y, n, line)
+        for u in range(count):
+            if line[u] != line[u]:  # beside a blank or the edge
+                x, y = left[0] + dx * (u + x0), left[1] + dy * (u + x0)
+                inside = -0.5 < x < columns - 0.5 and -0.5 < y < rows - 0.5
+                value = plane[int(y + 0.5), int(x + 0.5)] if inside else 0.0
+                line[u] = value if value == value else 0.0

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from hetufinder.arrays import Floats, Ints
 from hetufinder.detect.background import Background
@@ -46,10 +45,7 @@ def _faint_patches(
     must reach rises with its distance from a source, as the sky searched does.
     """
     masks, geometry = physical.masks, image.geometry
-    tree, resolved = (
-        KDTree(np.column_stack([masks.x, masks.y])),
-        physical.components.resolved | ~physical.is_fit,
-    )
+    resolved = physical.components.resolved | ~physical.is_fit
     spacing, blur = max(round(0.5 * math.sqrt(geometry.beam_area_px)), 1), 0.0
     for level in _FAINT_PEAKS:
         snr, blur, spacing = (
@@ -67,8 +63,8 @@ def _faint_patches(
         noise = max(noise, math.sqrt(np.sum(below**2) / max(len(below), 1)))
         patches = connected(snr, edge=_FAINT_EDGE * noise, peak=level * noise)
         top = patches.peaks(values := patches.values(snr) / noise)
-        gap_px, nearest = tree.query(np.column_stack([patches.x, patches.y])[top])
-        owner, beams = masks.ids[nearest], gap_px / geometry.beam_major_px
+        owner, gap_px = masks.nearest(patches.x[top], patches.y[top])
+        beams = gap_px / geometry.beam_major_px
         needed = level + 0.8 * np.log10(1 + (beams / 3) ** 2) + _FOR_A_POINT * ~resolved[owner]
         real = (values[top] > needed) & (beams < _REACH_FWHM)
         grown, _ = patches.only(real).grown(image.pixels, geometry.beam_px, 0.6)

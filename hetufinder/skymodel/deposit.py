@@ -8,7 +8,7 @@ import numpy as np
 
 from hetufinder.arrays import Floats
 from hetufinder.image.gaussians import FWHM_PER_SIGMA, ellipse_of
-from hetufinder.parallel import kernel
+from hetufinder.kernels import kernel, subkernel
 
 _TAPS = 8
 _FINEST_PX = 0.75  # spacing of the points that stand for a wide Gaussian
@@ -29,7 +29,7 @@ def deposit(model: Floats, flux: Floats, x: Floats, y: Floats, shape: Floats) ->
     _deposit(model, rows)
 
 
-@kernel
+@subkernel
 def _weights(position: float, length: int, weights: Floats) -> int:
     """Lagrange weights; returns their first pixel. At an edge there are fewer, all on the image."""
     position = min(max(position, 0.0), length - 1.0)
@@ -45,7 +45,7 @@ def _weights(position: float, length: int, weights: Floats) -> int:
     return first
 
 
-@kernel
+@subkernel
 def _nodes(sigma: float) -> Floats:
     """(2, n) offsets and weights that integrate a Gaussian along one axis."""
     step = min(sigma, _FINEST_PX)

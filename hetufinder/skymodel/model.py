@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetufinder.arrays import Flags, Floats, Ints
-from hetufinder.image.gaussians import subtract
+from hetufinder.image.gaussians import subtract, unit_kernel
 from hetufinder.image.radio_image import RadioImage
+from hetufinder.kernels import kernel
+from hetufinder.parallel import in_slices
 from hetufinder.skymodel.deposit import deposit
 
 
@@ -65,6 +67,28 @@ class SkyModel:
 
 def without_model(image: RadioImage, plane: Floats, cores: int = 1) -> Floats:
     """The image minus a Jy/pixel ``plane`` restored with the local beam."""
-    y, x = np.nonzero(plane)
-    restored = np.column_stack([plane[y, x], x, y, image.geometry.beam_at(x, y)]).astype(float)
-    return subtract(restored, image.pixels.copy(), cores=cores)
+    y, x = np.divmod(np.flatnonzero(plane != 0), plane.shape[1])
+    flux, residual = plane[y, x], image.pixels.copy()
+    if not image.geometry.beam_is_in_pixels:
+        restored = np.column_stack([flux, x, y, image.geometry.beam_at(x, y)])
+        return subtract(restored, residual, cores=cores)
+    beam = unit_kernel(image.geometry.beam_px, reach_sigma=6)
+
+    def strip(first: int, last: int) -> None:
+        near = slice(*np.searchsorted(y, [first - len(beam) // 2, last + len(beam) // 2]))
+        _stamp(residual[first:last], beam, x[near], y[near] - first, -flux[near])
+
+    in_slices(strip, len(residual), cores, step=256)
+    return residual
+
+
+@kernel
+def _stamp(image: Floats, beam: Floats, x: Ints, y: Ints, flux: Floats) -> None:
+    reach = len(beam) // 2
+    for n in range(len(x)):
+        left, scale = max(x[n] - reach, 0), flux[n]
+        for v in range(max(y[n] - reach, 0), min(y[n] + reach + 1, len(image))):
+            row = image[v, left : x[n] + reach + 1]
+            values = beam[v - y[n] + reach, left - x[n] + reach :]
+            for u in range(len(row)):
+                row[u] += scale * values[u]

@@ -7,11 +7,11 @@ second moments, which gives its visibilities up to third order in the baseline.
 
 from __future__ import annotations
 
-import heapq
+from collections.abc import Iterator
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
+from hetufinder.arrays import Flags, Floats, Ints
 from hetufinder.image.gaussians import area_of
 from hetufinder.measure.sources import moments
 from hetufinder.skymodel.model import Blobs
@@ -19,39 +19,46 @@ from hetufinder.skymodel.model import Blobs
 _GOOD_ENOUGH = 0.05  # of the noise, for the error of one cluster
 
 
-def _judged(pixels: Blobs, members: Ints, beam_variance: float) -> tuple[float, Floats]:
-    """About the largest error of a cluster's Gaussian once restored, and where to cut it."""
-    flux, offsets = pixels.flux[members], np.array([pixels.x[members], pixels.y[members]])
-    offsets -= offsets @ flux[:, None] / flux.sum()
-    (xx, xy), (_, yy) = offsets * flux @ offsets.T / flux.sum()
+def _judged(pixels: Blobs, cluster: Ints, beam_variance: float) -> tuple[Floats, Flags]:
+    """About the largest error of each cluster's Gaussian once restored, and where to cut it."""
+    x, y, xx, xy, yy = moments(pixels.x, pixels.y, 0.0, pixels.flux, cluster).T
     angle = np.arctan2(2 * xy, xx - yy) / 2
-    along = np.cos(angle) * offsets[0] + np.sin(angle) * offsets[1]
-    third = flux @ np.abs(along) ** 3 / beam_variance**1.5 / 12
-    return float(min(third, flux.sum())) * bool(np.ptp(along) > 1e-6), along
+    along = np.cos(angle)[cluster] * (pixels.x - x[cluster])
+    along += np.sin(angle)[cluster] * (pixels.y - y[cluster])
+    third = np.bincount(cluster, pixels.flux * np.abs(along) ** 3) / beam_variance**1.5 / 12
+    divisible = np.bincount(cluster, along < 0) * np.bincount(cluster, along >= 0) > 0
+    return np.minimum(third, np.bincount(cluster, pixels.flux)) * divisible, along >= 0
+
+
+def _cuts(pixels: Blobs, beam: Floats, rms: Floats) -> Iterator[tuple[Floats, Ints, Ints]]:
+    """A generation at a time: how urgent each cut is, the pixels that cuts move, and by which.
+
+    No cut is more urgent than the one that it needs before it.
+    """
+    members, cluster = np.arange(len(pixels)), np.unique(pixels.owner, return_inverse=True)[1]
+    ceiling = np.full(len(pixels), np.inf)
+    while len(members):
+        error, side = _judged(own := pixels.only(members), cluster, area_of(beam) / (2 * np.pi))
+        ceiling = np.minimum(ceiling, error[cluster] / rms[own.owner])
+        cut = ceiling > _GOOD_ENOUGH
+        _, first, cluster = np.unique(cluster[cut], return_index=True, return_inverse=True)
+        members, side, ceiling = members[cut], side[cut], ceiling[cut]
+        yield ceiling[first], members[side], cluster[side]
+        cluster = 2 * cluster + side
 
 
 def thinned(pixels: Blobs, budget: int, beam: Floats, rms: Floats) -> Blobs:
     """At most ``budget`` components, or one a source if that is more. ``rms`` is by source."""
-    variance, heap = float(area_of(beam)) / (2 * np.pi), list[tuple[float, int, Ints, Floats]]()
-
-    def add(members: Ints) -> None:
-        error, along = _judged(pixels, members, variance)
-        heapq.heappush(
-            heap, (-error / rms[pixels.owner[members[0]]], int(members[0]), members, along)
-        )
-
     if not len(pixels):
         return pixels
-    order = np.argsort(pixels.owner, kind="stable")
-    for own in np.split(order, np.flatnonzero(np.diff(pixels.owner[order])) + 1):
-        add(own)
-    while len(heap) < budget and -heap[0][0] > _GOOD_ENOUGH:
-        _, _, members, along = heapq.heappop(heap)
-        add(members[along < 0])
-        add(members[along >= 0])
-    cluster = np.empty(len(pixels), int)
-    for n, (_, _, members, _) in enumerate(heap):
-        cluster[members] = n
+    generations, name = list(_cuts(pixels, beam, rms)), -1 - pixels.owner
+    urgency = np.concatenate([urgent for urgent, _, _ in generations])
+    spare = budget - len(np.unique(pixels.owner))
+    made, earlier = np.argsort(np.argsort(-urgency, kind="stable")) < spare, 0
+    for urgent, moved, by in generations:
+        name[moved[made[earlier + by]]] = earlier + by[made[earlier + by]]
+        earlier += len(urgent)
+    _, first, cluster = np.unique(name, return_index=True, return_inverse=True)
     x, y, *shape = moments(pixels.x, pixels.y, 0.0, pixels.flux, cluster).T
-    owner = pixels.owner[[first for _, first, _, _ in heap]]
-    return Blobs(np.bincount(cluster, pixels.flux).astype(float), x, y, np.round(shape, 9).T, owner)
+    flux = np.bincount(cluster, pixels.flux).astype(float)
+    return Blobs(flux, x, y, np.round(shape, 9).T, pixels.owner[first])

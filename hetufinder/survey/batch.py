@@ -18,9 +18,9 @@ from hetufinder.errors import InputError
 from hetufinder.files import base_name, replacing, write_json
 from hetufinder.image.radio_image import input_files
 from hetufinder.options import Options
+from hetufinder.output.fits_table import write_fits_table
 from hetufinder.output.summary import counting
 from hetufinder.output.table import unique_names
-from hetufinder.output.tables import write_fits_table
 from hetufinder.parallel import cores_for
 from hetufinder.segment.backends import SHIPPED_MODEL
 from hetufinder.shell.inputs import check_not_input, expand_inputs

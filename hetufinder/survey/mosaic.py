@@ -23,12 +23,13 @@ from hetufinder.findings import Findings
 from hetufinder.image.cube import Cube
 from hetufinder.options import Options
 from hetufinder.output.catalogue import Catalogue
+from hetufinder.output.fits_table import write_fits_table
 from hetufinder.output.hetu_columns import decoded
 from hetufinder.output.images import PLANES, image_header, stream_bands
 from hetufinder.output.options import ContentOptions, ProductOptions
 from hetufinder.output.summary import counting
 from hetufinder.output.table import Table
-from hetufinder.output.tables import table_cards, write_fits_table
+from hetufinder.output.tables import table_cards
 from hetufinder.pipeline import find_sources
 from hetufinder.survey.engine import completed
 from hetufinder.survey.merging import sighting_of

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from typing import Any
@@ -78,11 +78,11 @@ def _coco(images: list[dict[str, int]], entries: list[dict[str, Any]]) -> COCO:
 
 
 def without_refinement(backend: Backend) -> Backend:
-    def run(snr: Floats) -> list[Floats]:
-        boxes, classes, coarse, _ = backend.run(snr)
+    def predict(inputs: Sequence[Array]) -> list[Floats]:
+        boxes, classes, coarse, _ = backend.predict(inputs)
         return [boxes, classes, coarse, coarse[classes.argmax(axis=1) != COMPACT]]
 
-    return replace(backend, run=run)
+    return replace(backend, predict=predict)
 
 
 def _mean(values: Array) -> float | None:
@@ -127,7 +127,8 @@ def evaluate_masks(examples: Iterable[Example], backend: Backend) -> Evaluation:
         images.append({"id": n, "height": size[0], "width": size[1]})
         truths += _truths(n, example)
         y, x = np.nonzero(example.snr > 2)
-        for one in find_instances(View(example.snr, np.eye(2), np.zeros(2), size), x, y, backend):
+        view = View(example.snr, np.eye(2), np.zeros(2), size)
+        for one in find_instances(view, x, y, backend, all_masks=True):
             found.append(
                 _entry(
                     n, int(one.classes.argmax()), _pasted(one, size), score=float(one.classes.max())

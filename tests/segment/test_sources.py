@@ -80,8 +80,8 @@ def test_a_crowded_tile_has_no_cap_on_detections():
 def test_empty_sky_is_not_shown_to_the_network(monkeypatch):
     sizes = []
 
-    def backend(snr):
-        sizes.append(snr.size)
+    def backend(inputs):
+        sizes.append(inputs[0].size)
         return np.empty((0, 4)), np.empty((0, 5)), [], []
 
     monkeypatch.setattr(pipeline, "load_backend", lambda *_: Backend(backend, 1152, 96))
