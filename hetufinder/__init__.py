@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -27,4 +28,10 @@ def __getattr__(name: str) -> Any:
         return import_module("hetufinder.image")
     if name not in _HOMES:
         raise AttributeError(f"module 'hetufinder' has no attribute {name!r}")
-    return getattr(import_module(f"hetufinder.{_HOMES[name]}"), name)
+    collecting = gc.isenabled()
+    gc.disable()  # it would walk the libraries' objects again and again, and free nothing
+    try:
+        return getattr(import_module(f"hetufinder.{_HOMES[name]}"), name)
+    finally:
+        if collecting:
+            gc.enable()

@@ -1,6 +1,6 @@
 """``python -m hetufinder``"""
 
-from hetufinder.shell.cli import main
+from hetufinder.shell.cli import command
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(command())

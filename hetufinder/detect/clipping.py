@@ -15,9 +15,11 @@ from hetufinder.kernels import kernel, subkernel
 
 _MAX_CLIPS = 200
 _SKEWED = 0.15
+_NEAR_ENOUGH = 1e-3  # of the values: from there, one step of Newton's reaches the median
+_NEWTON_STEPS = 4
 _HALVINGS = 16  # of the two sigmas about the mean within which the median lies
 _CROWDED = 0.3  # sigmas between mean and median, past which no mode can be told
-_ROW, _COLUMN, _FIRST, _STOP, _LOW, _HIGH, _SPLIT = range(7)
+_ROW, _COLUMN, _FIRST, _STOP = range(4)
 
 
 @subkernel
@@ -45,27 +47,30 @@ def total_cells(cells: Floats, totals: Floats) -> None:
 
 
 @subkernel
-def _median(cells: Floats, kept: Ints, count: float, mean: float, sigma: float) -> float:
-    """By bisection. Between the two middle values of an even count, any point will do."""
-    for n in range(len(kept)):
-        kept[n, _LOW], kept[n, _HIGH] = kept[n, _FIRST], kept[n, _STOP]
-    median, step = mean, sigma / 2
-    for _ in range(_HALVINGS):
-        below = 0
+def _median(
+    cells: Floats, splits: Ints, kept: Ints, count: float, mean: float, sigma: float
+) -> float:
+    """By Newton's method for a Gaussian, and by bisection if that fails.
+
+    ``splits`` is where each cell was last cut, for any box. The next cut is seldom far from there.
+    """
+    median, low, high = mean, mean - sigma, mean + sigma
+    for attempt in range(_NEWTON_STEPS + _HALVINGS):
+        lacking = count / 2
         for n in range(len(kept)):
-            low, high = kept[n, _LOW], kept[n, _HIGH]
-            while low < high:
-                middle = (low + high) >> 1
-                under = cells[kept[n, _ROW], kept[n, _COLUMN], middle] < median
-                low, high = middle + 1 if under else low, high if under else middle
-            kept[n, _SPLIT] = low
-            below += low - kept[n, _FIRST]
-        if 2 * below == count:
-            break
-        rising = 2 * below < count
-        for n in range(len(kept)):
-            kept[n, _LOW if rising else _HIGH] = kept[n, _SPLIT]
-        median, step = median + step if rising else median - step, step / 2
+            j, i, first, stop = kept[n, _ROW], kept[n, _COLUMN], kept[n, _FIRST], kept[n, _STOP]
+            at = min(max(splits[j, i], first), stop)
+            while at < stop and cells[j, i, at] < median:
+                at += 1
+            while at > first and cells[j, i, at - 1] >= median:
+                at -= 1
+            splits[j, i] = at
+            lacking -= at - first
+        low, high = (median, high) if lacking > 0 else (low, median)
+        guess = median + lacking / count * sigma * math.sqrt(2 * math.pi)
+        if abs(lacking) <= max(_NEAR_ENOUGH * count, 0.5):
+            return guess
+        median = guess if attempt < _NEWTON_STEPS and low < guess < high else (low + high) / 2
     return median
 
 
@@ -91,7 +96,7 @@ def _drop(cells: Floats, kept: Ints, ends: Floats, sums: Floats, low: float, hig
 
 @subkernel
 def _clip(
-    cells: Floats, kept: Ints, ends: Floats, sums: Floats, kappa: float
+    cells: Floats, splits: Ints, kept: Ints, ends: Floats, sums: Floats, kappa: float
 ) -> tuple[float, float]:
     """Mean and standard deviation of what is left; the latter is 0 without noise."""
     summed, skewed, mean, sigma = sums[2], False, 0.0, 0.0
@@ -106,7 +111,7 @@ def _clip(
         if not variance > 1e-13 * mean * mean:
             return mean, 0.0
         sigma = math.sqrt(variance)
-        centre = _median(cells, kept, sums[0], mean, sigma) if skewed else mean
+        centre = _median(cells, splits, kept, sums[0], mean, sigma) if skewed else mean
         if not _drop(cells, kept, ends, sums, centre - kappa * sigma, centre + kappa * sigma):
             third = sums[3] / sums[0] - mean * (3 * variance + mean * mean)
             if skewed or abs(third) < _SKEWED * variance * sigma:
@@ -135,7 +140,11 @@ def clip_boxes(
     for j in range(len(rows)):
         for i in range(len(columns)):
             most = max(most, (rows[j, 1] - rows[j, 0]) * (columns[i, 1] - columns[i, 0]))
-    kept, ends, sums = np.empty((most, 7), np.int64), np.empty((most, 2)), np.empty(4)
+    kept, ends, sums = np.empty((most, 4), np.int64), np.empty((most, 2)), np.empty(4)
+    splits = np.empty((cells.shape[0], cells.shape[1]), np.int64)
+    for j in range(rows[0, 0], rows[-1, 1]):
+        for i in range(cells.shape[1]):
+            splits[j, i] = totals[j, i, 0] / 2
     for v in range(len(rows)):
         for u in range(len(columns)):
             if not nodes[v, u, 0]:
@@ -151,8 +160,8 @@ def clip_boxes(
                         sums[power] += totals[j, i, power]
                     n += 1
             nodes[v, u, 0] = sums[0]
-            level, sigma = _clip(cells, kept[:n], ends, sums, kappa)
+            level, sigma = _clip(cells, splits, kept[:n], ends, sums, kappa)
             if with_mode and sigma:
-                lift = level - _median(cells, kept[:n], sums[0], level, sigma)
+                lift = level - _median(cells, splits, kept[:n], sums[0], level, sigma)
                 level -= 2.5 * lift if abs(lift) < _CROWDED * sigma else lift
             nodes[v, u, 1], nodes[v, u, 2] = level, sigma / math.sqrt(kept_variance)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from hetufinder.segment.classes import COMPACT, SMALL_PX
 
-_PAIR_PX = 64  # how far apart two sources can be and still pass for one
+_PAIR_PX = 80  # how far apart two sources can be and still pass for one
 _JITTER = 0.09  # of a box's side
 
 
@@ -44,7 +44,7 @@ def lessons(proposed: Instances, truth: Instances) -> Instances:
             boxes[~small][:28],
             _some(boxes[small][: 2 * len(true) + 6], 12),
             _jittered(torch.cat([true[~compact], true[~compact], _some(true[compact], 3)])),
-            _some(_around_pairs(true[compact]), 6),
+            _some(_around_pairs(true[compact]), 8),
         ]
     )
     return Instances(

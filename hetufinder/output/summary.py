@@ -22,9 +22,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, event: event.Event) -> None:
         if not self.said:
             self.said = True
-            self.say(
-                "Compiling for this machine. That happens once, and takes about half a minute."
-            )
+            self.say("Compiling for this machine. That happens once, and takes about 20 seconds.")
 
     def on_end(self, event: event.Event) -> None:
         """Nothing to add."""

@@ -19,13 +19,15 @@ from hetufinder.image.radio_image import RadioImage, read_image
 from hetufinder.options import Ellipse, Options
 from hetufinder.parallel import cores_for, in_threads
 from hetufinder.segment.backends import Backend
-from hetufinder.segment.classes import BEAM_PX, CLASSES
+from hetufinder.segment.classes import BEAM_PX, CLASSES, SOUGHT_PX
 from hetufinder.segment.snapping import preference
 from hetufinder.segment.tiling import STRIDE
 from hetufinder.segment.view import View, view_of
 from hetufinder.user_tables import as_file_cell
 
 _REACH_PX = 112  # about the centre; the network is trained on no larger source
+_DECISIVE = 0.8
+_SLANT = np.array([[1, -1], [1, 1]]) / math.sqrt(2)
 
 
 def read_cutout(path: Path, missing_beam: Ellipse | None = None) -> tuple[RadioImage, View]:
@@ -41,26 +43,36 @@ def read_cutout(path: Path, missing_beam: Ellipse | None = None) -> tuple[RadioI
 
 def _central(tile: Floats, backend: Backend) -> Floats | None:
     """Of the instances whose boxes hold the centre, the one that the pipeline would prefer."""
-    boxes, classes, *_ = backend.run(np.ascontiguousarray(tile), all_masks=False)
-    centre = len(tile) / 2
+    centre, sought = len(tile) / 2, np.zeros(tile[::SOUGHT_PX, ::SOUGHT_PX].shape, bool)
+    middle = slice(len(sought) // 2 - 3, len(sought) // 2 + 3)
+    sought[middle, middle] = True
+    boxes, classes, *_ = backend.run(np.ascontiguousarray(tile), sought, all_masks=False)
     holds = np.all(
         (boxes[:, :2] < centre + BEAM_PX / 2) & (boxes[:, 2:] > centre - BEAM_PX / 2), axis=1
     )
     return classes[holds][preference(classes[holds]).argmax()] if holds.any() else None
 
 
-def central_classes(image: RadioImage, view: View, backend: Backend) -> Floats | None:
-    """The probability of each class, averaged over the eight turns and flips of the cutout.
-
-    None if most of them show no source at the centre.
-    """
+def _opinions(image: RadioImage, view: View, side: int, backend: Backend) -> list[Floats]:
+    """From those of the eight turns and flips of a view that show a source at the centre."""
     rows, columns = image.pixels.shape
     x, y = view.from_image(np.array((columns - 1) / 2), np.array((rows - 1) / 2))
-    side = STRIDE * math.ceil(min(max(view.size), 2 * _REACH_PX) / STRIDE)
     tile = view.tile(round(float(x) - (side - 1) / 2), round(float(y) - (side - 1) / 2), side, side)
     turns = (_central(np.rot90(plane, n), backend) for plane in (tile, tile.T) for n in range(4))
-    found = np.array([one for one in turns if one is not None]).reshape(-1, len(CLASSES))
-    return found.sum(axis=0) / found.sum() if len(found) >= 4 else None
+    return [one for one in turns if one is not None]
+
+
+def central_classes(image: RadioImage, view: View, backend: Backend) -> Floats | None:
+    """The probability of each class, averaged over the turns and flips of the cutout.
+
+    If they leave a doubt, those of the cutout turned by 45 degrees join them: a thin source along
+    an axis fits no anchor. None if over two thirds show no source at the centre.
+    """
+    side = STRIDE * math.ceil(min(max(view.size), 2 * _REACH_PX) / STRIDE)
+    found = _opinions(image, view, side, backend)
+    if np.sum(found, axis=0).max() < 8 * _DECISIVE:
+        found += _opinions(image, replace(view, matrix=_SLANT @ view.matrix), side, backend)
+    return np.sum(found, axis=0) / np.sum(found) if len(found) > 5 else None
 
 
 def classified(

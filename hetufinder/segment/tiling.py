@@ -35,10 +35,16 @@ class Instance:
     shrink: int = 1  # how much coarser than the view the pass that found it was
 
 
-def _cuts(length: int, core_px: int) -> list[tuple[int, int]]:
-    cells = math.ceil(length / STRIDE)
-    count = math.ceil(cells * STRIDE / core_px)
-    return list(pairwise(STRIDE * (cells * n // count) for n in range(count + 1)))
+def _cuts(size: tuple[int, int], core_px: int) -> list[list[tuple[int, int]]]:
+    """Down and across. Several tiles are an even number, so that two cores end together."""
+    cells = [math.ceil(length / STRIDE) for length in size]
+    counts = [math.ceil(length * STRIDE / core_px) for length in cells]
+    if math.prod(counts) % 2 and math.prod(counts) > 1:
+        counts[int(cells[1] > cells[0])] += 1
+    return [
+        list(pairwise(STRIDE * (length * n // count) for n in range(count + 1)))
+        for length, count in zip(cells, counts, strict=True)
+    ]
 
 
 def _cells_about(points: Array, extent: Array) -> Flags:
@@ -65,7 +71,7 @@ def find_instances(
     A compact source only picks one row of the source list, for which the oval in its box will do.
     ``all_masks`` has the network outline those too, which takes a quarter longer.
     """
-    down, across = (_cuts(length, backend.core_px) for length in view.size)
+    down, across = _cuts(view.size, backend.core_px)
     halo = backend.halo_px
     limits = np.array([across[-1][1], down[-1][1]])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import runpy
 import shutil
@@ -13,6 +14,7 @@ from hetufinder import __version__
 from hetufinder.compat.registration import register_as_bdsf
 from hetufinder.definitions import full_name
 from hetufinder.errors import InputError
+from hetufinder.plugins import plugins
 from hetufinder.shell.parset import Setting, read_parset, setting, shipped_parsets
 from hetufinder.shell.plan import plan
 from hetufinder.shell.tasks import load_task, task_names
@@ -110,3 +112,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     runpy.run_path(script, run_name="__main__")  # outside the handlers: its errors are its own
     return 0
+
+
+def command() -> int:
+    """``main`` as a whole process, most of whose objects are those of its libraries.
+
+    They are collected seldom, and not at the exit. That would skip the finalisers of other people's
+    objects too, so it is done only if none of their code has run.
+    """
+    foreign = [one for one in plugins("tasks").values() if not one.module.startswith("hetutasks.")]
+    if foreign or plugins("formats") or sys.argv[1:2] in ([], ["run"]):
+        return main()
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status

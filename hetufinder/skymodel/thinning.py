@@ -36,9 +36,9 @@ def _cuts(pixels: Blobs, beam: Floats, rms: Floats) -> Iterator[tuple[Floats, In
     No cut is more urgent than the one that it needs before it.
     """
     members, cluster = np.arange(len(pixels)), np.unique(pixels.owner, return_inverse=True)[1]
-    ceiling = np.full(len(pixels), np.inf)
+    ceiling, variance = np.full(len(pixels), np.inf), float(area_of(beam)) / (2 * np.pi)
     while len(members):
-        error, side = _judged(own := pixels.only(members), cluster, area_of(beam) / (2 * np.pi))
+        error, side = _judged(own := pixels.only(members), cluster, variance)
         ceiling = np.minimum(ceiling, error[cluster] / rms[own.owner])
         cut = ceiling > _GOOD_ENOUGH
         _, first, cluster = np.unique(cluster[cut], return_index=True, return_inverse=True)

@@ -21,6 +21,7 @@ from hetufinder.training.datasets import Annotation, read_dataset
 
 _BALANCE = 0.7  # 1 would make the classes even
 _DIMMEST_SIGMA = 7.0  # to which the brighter parts of a galaxy may be dimmed
+_DIMMEST_IN_PIECES = 14.0  # fainter, its pieces would look like strangers
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,8 @@ def _lifted(snr: Floats, source: Annotation, others: Flags) -> Cutout:
     if others.any():
         window *= np.maximum(mask, np.clip((ndimage.distance_transform_edt(~others) - 2) / 3, 0, 1))
     box = ndimage.find_objects((window > 0).astype(int))[0]
-    least_gain = _DIMMEST_SIGMA / max(float(np.percentile(snr[mask], 70)), _DIMMEST_SIGMA)
+    dimmest = _DIMMEST_SIGMA if ndimage.label(mask)[1] == 1 else _DIMMEST_IN_PIECES
+    least_gain = dimmest / max(float(np.percentile(snr[mask], 70)), dimmest)
     pixels, taper = snr[box].astype(np.float32), window[box].astype(np.float32)
     return Cutout(
         source.label, pixels, taper, mask[box], not is_clipped(snr), least_gain, source.weight

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from hetufinder.arrays import Flags, Floats
+from hetufinder.arrays import Array, Flags, Floats
 from hetufinder.image import gaussians as gauss
 from hetufinder.segment.classes import BEAM_PX, MAX_BEAM_RATIO
 from hetufinder.training import artefacts
@@ -17,6 +17,8 @@ from hetufinder.training.datasets import Annotation, Example
 from hetufinder.training.morphology import EXTENDED, Morphology, log_uniform
 
 MASK_SIGMA = 2.5  # a true mask is where the source alone is brighter than this
+_CLOSE_BEAMS = 2.6  # hot spots farther apart need a link, of this many sigma squared an e-fold
+_LINK = 18.0
 _EXTENDED_SHARES = {"fr1": 0.17, "fr2": 0.55, "ht": 0.16, "cj": 0.12}
 
 
@@ -81,6 +83,27 @@ def compact_stamp(rng: Generator, beam: Floats, snr: float | None = None) -> Sta
 
 def extended_stamp(rng: Generator, beam: Floats, label: str) -> Stamp:
     """A random galaxy, bright enough for its class to show."""
+    while True:
+        gaussians, landmarks = _galaxy(rng, beam, label)
+        if label != "fr2" or _shows_a_link(gaussians, landmarks, beam):
+            return _stamp(label, gaussians)
+
+
+def _shows_a_link(gaussians: Floats, spots: Array, beam: Floats) -> bool:
+    """Whether more than two points can be seen: the wider a pair, the likelier it is by chance.
+
+    A network that is taught doubles which show nothing else joins strangers.
+    """
+    width = _beam_width(beam)
+    places = gaussians[:, gauss.X] + 1j * gaussians[:, gauss.Y]
+    rest = gaussians[np.abs(places[:, None] - spots).min(axis=1) > 0.7 * width]
+    pixels = _stamp("", rest).pixels if len(rest) else np.zeros(1)
+    significance2 = 2 * np.sum(pixels**2) / gauss.area_of(beam)
+    return significance2 > _LINK * np.log(abs(spots[1] - spots[0]) / (_CLOSE_BEAMS * width))
+
+
+def _galaxy(rng: Generator, beam: Floats, label: str) -> tuple[Floats, Array]:
+    """Its Gaussians and its landmarks."""
     source: Morphology = EXTENDED[label](rng)
     width = _beam_width(beam)
     turn, shift = width * np.exp(2j * np.pi * rng.random()), complex(*rng.random(2))
@@ -91,7 +114,7 @@ def extended_stamp(rng: Generator, beam: Floats, label: str) -> Stamp:
     faintest = min(gauss.value_at(gaussians, mark.real, mark.imag) for mark in landmarks)
     floor, slope = (4.5, 1.2) if label == "fr2" else (3.5, 0.85)  # faint doubles are the hardest
     gaussians[:, gauss.PEAK] *= min(floor * (1 + rng.pareto(slope)), 3000) / faintest
-    return _stamp(label, gaussians)
+    return gaussians, landmarks
 
 
 def _place(

@@ -1,0 +1,153 @@
+"""The quick ways of doing things give what the plain ways give."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.table import Table as Read
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage, signal
+
+import hetufinder
+from hetufinder.detect.islands import connected
+from hetufinder.detect.mesh import clipped_mesh
+from hetufinder.image.gaussians import render, sampled, shape_of, unit_kernel
+from hetufinder.output import fits_table
+from hetufinder.output.hetu_columns import decoded, run_lengths
+from hetufinder.output.outlines import outlines, rings_around
+from hetufinder.output.table import Table
+from hetufinder.segment.view import CoarseView, View
+from hetufinder.skymodel.blurring import blurring
+from hetufinder.skymodel.model import Blobs
+from hetufinder.skymodel.thinning import thinned
+from skies import sky
+
+SECOND_RUN = """
+import sys, hetutasks
+from numba.core import event
+with event.install_recorder("numba:compile") as compiling:
+    hetutasks.process_image("field.fits", quiet=True)
+print(len(compiling.buffer), "scipy.linalg" in sys.modules)
+"""
+
+
+@pytest.fixture(params=range(3))
+def rng(request):
+    return np.random.default_rng(request.param)
+
+
+@pytest.fixture
+def segments(rng):
+    plane = ndimage.gaussian_filter(rng.normal(size=(90, 70)), 1).astype("f4")
+    return connected(plane, edge=0.15, peak=0.15)
+
+
+def test_a_later_process_compiles_nothing_and_loads_no_compiler():
+    sky([(40, 50, 0.02), (46, 50, 0.02)], seed=1).writeto("field.fits")
+    for _ in range(2):
+        said = subprocess.run([sys.executable, "-c", SECOND_RUN], capture_output=True, check=True)
+    assert said.stdout.split() == [b"0", b"False"]
+
+
+def test_drawn_gaussians_are_exponentials(rng):
+    shapes = shape_of(rng.uniform(4, 30, 9), rng.uniform(1, 4, 9), rng.uniform(0, 180, 9))
+    gaussians = np.column_stack([np.ones(9), rng.uniform(-9, 309, (9, 2)), shapes])
+    y, x = np.indices((300, 280))
+    expected = sum(
+        np.exp(-(yy * (x - u) ** 2 - 2 * xy * (x - u) * (y - v) + xx * (y - v) ** 2) / (2 * det))
+        for _, u, v, xx, xy, yy in gaussians
+        for det in [xx * yy - xy**2]
+    )
+    assert_allclose(render(gaussians, x.shape), expected, atol=2e-7)
+    some = rng.permutation(x.size)[:5000]
+    assert_allclose(sampled(gaussians, x.flat[some], y.flat[some]), expected.flat[some], atol=2e-7)
+
+
+def test_the_mode_of_a_box_comes_from_its_true_median(rng):
+    plane = (rng.normal(size=(120, 120)) + 0.5 * rng.exponential(size=(120, 120))).astype("f4")
+    mesh = clipped_mesh(plane, np.s_[0:120, 0:120], (120, 120), kappa=30, least_pixels=1)
+    assert mesh.mean[0, 0] == pytest.approx(2.5 * np.median(plane) - 1.5 * plane.mean(), abs=5e-3)
+
+
+def test_the_nearest_segment(rng, segments):
+    x, y = rng.integers(0, 70, (2, 200))
+    ids, gaps = segments.nearest(x, y)
+    assert_allclose(gaps, ndimage.distance_transform_edt(~segments.covered())[y, x])
+    for u, v, n, gap in zip(x, y, ids, gaps, strict=True):
+        assert gap in np.hypot(segments.x - u, segments.y - v)[segments.span(n)]
+
+
+def test_masks_coded_and_outlined_together_are_those_done_one_by_one(segments):
+    assert len(segments) > 20
+    for n, (runs, rings) in enumerate(zip(run_lengths(segments), outlines(segments), strict=True)):
+        y, x = decoded("-".join(map(str, segments.boxes[n])), runs)
+        assert_array_equal(np.sort(70 * y + x), segments.index[segments.span(n)])
+        assert sum(map(int, runs.split())) == segments.mask(n).size and "0" not in runs.split()[1:]
+        alone = [(ring + segments.boxes[n, :2]).tolist() for ring in rings_around(segments.mask(n))]
+        assert sorted(ring.tolist() for ring in rings) == sorted(alone)
+
+
+def test_the_view_is_a_cubic_interpolation_and_its_coarse_form_keeps_places(rng):
+    y, x = np.indices((200, 220))
+    matrix, offset = np.eye(2) * 0.8 + rng.uniform(-0.1, 0.1), rng.uniform(0, 5, 2)
+    view = View(((x / 50) ** 3 - x * y**2 / 1e5).astype("f4"), matrix, offset, (160, 170))
+    down, across = np.mgrid[50:110, 40:110]
+    u, v = np.tensordot(view.inverse, [across, down, np.ones_like(down)], 1)
+    assert_allclose(view.tile(40, 50, 70, 60), (u / 50) ** 3 - u * v**2 / 1e5, atol=1e-4)
+    blob = View(np.exp(-((x - 110) ** 2 + (y - 90) ** 2) / 50, dtype="f4"), matrix, offset, (0, 0))
+    for shrink in (3, 9):
+        centre = ndimage.center_of_mass(CoarseView(blob, shrink).tile(0, 0, 64, 70))[::-1]
+        assert_allclose((np.array(centre) + 0.5) * shrink - 0.5, blob.from_image(110, 90), atol=0.1)
+
+
+@pytest.mark.parametrize("beam", [(3, 3, 0), (9, 3, 40), (2, 1.2, 110)])
+@pytest.mark.parametrize("size", [(90, 70), (3, 40), (1, 1)])
+def test_blurring_is_convolution_with_the_beam(rng, beam, size):
+    kernel, plane = unit_kernel(shape := shape_of(*beam)), rng.random(size, "f4")
+    expected = signal.fftconvolve(plane, kernel / kernel.sum(), "same")
+    assert_allclose(blurring(size, shape)(plane), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("budget", [1, 3, 10, 57])
+def test_thinning_spends_its_budget_and_keeps_each_flux_and_centre(rng, budget):
+    x, y = np.indices((30, 30), float).reshape(2, -1)
+    pixels = Blobs(rng.random(900), x, y, np.zeros((900, 3)), (x // 10).astype(int))
+    few = thinned(pixels, budget, shape_of(3, 3, 0), np.full(3, 1e-3))
+    assert len(few) == max(budget, 3)
+    for power in (0, 1):
+        before, after = (np.bincount(one.owner, one.flux * one.y**power) for one in (pixels, few))
+        assert_allclose(after, before)
+
+
+@pytest.mark.parametrize("padded_bytes", [10, 1000])
+@pytest.mark.parametrize("rows", [0, 3])
+def test_astropy_reads_and_approves_our_tables(monkeypatch, padded_bytes, rows):
+    monkeypatch.setattr(fits_table, "_MAX_PADDED_BYTES", padded_bytes)
+    columns = {
+        "n": np.array([1, -2, 3]),
+        "first": np.array(["a", "bcdef", "g h"], object),
+        "flux": np.array([1.5, np.inf, -1e-300]),
+        "flag": np.array([True, False, True]),
+        "second": np.array(["1234567", "8", "90"]),
+    }
+    table = Table(columns, dict.fromkeys(columns, "") | {"flux": "Jy"}).only(np.arange(rows))
+    fits_table.write_fits_table("t.fits", table, {"A": (1.5, "why"), "COMMENT": ["long " * 30]})
+    with fits.open("t.fits") as hdus:
+        hdus.verify("exception")
+        for name, values in table.columns.items():
+            found = list(hdus[1].data[name])
+            if values.dtype.kind in "UO":
+                found = ["".join(np.ravel(np.asarray(cell))) for cell in found]
+            assert found == values.tolist()
+    assert Read.read("t.fits", format="fits")["flux"].unit == "Jy"
+
+
+def test_a_caller_keeps_its_changes_to_a_mapped_file():
+    sky([]).writeto("field.fits")
+    with fits.open("field.fits") as hdus:
+        hdus[0].data += sky([(60, 60, 0.1)], seed=2).data
+        changed = hdus[0].data.copy()
+        assert hetufinder.process_image(hdus, quiet=True, hetu_do=False).nsrc == 1
+        assert_array_equal(hdus[0].data, changed)
