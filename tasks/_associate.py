@@ -42,7 +42,8 @@ def associate(values: Values) -> tuple[Table, Table]:
     from hetufinder.image.radio_image import input_files
     from hetufinder.measure.association import ForeignColumns, component_fluxes_jy
     from hetufinder.output.associated import associated_tables
-    from hetufinder.pipeline import find_sources
+    from hetufinder.output.summary import progress
+    from hetufinder.pipeline import STAGES, find_sources
     from hetufinder.shell.inputs import check_not_input
     from hetufinder.user_tables import read_table, write_table
 
@@ -61,7 +62,9 @@ def associate(values: Values) -> tuple[Table, Table]:
         ForeignColumns(own.ra_column, own.dec_column, own.flux_column, own.flux_unit),
     )
     component_fluxes_jy(catalogue, columns)  # a mistake should not wait for the image
-    tables = associated_tables(find_sources(options), catalogue, columns)
+    with progress(STAGES, quiet=options.quiet) as announce:
+        findings = find_sources(options, None, announce)
+    tables = associated_tables(findings, catalogue, columns)
     for path, table in zip(outputs, tables, strict=True):
         write_table(path, table)
     if not options.quiet:

@@ -35,6 +35,7 @@ def classify(values: Values) -> Table:
     source; the label is none if there is not. A cutout that cannot be read gets the label error,
     and the task fails once the table is written.
     """
+    from hetufinder.output.summary import compile_notice
     from hetufinder.segment.backends import load_backend
     from hetufinder.segment.cutout import classified
     from hetufinder.shell.inputs import check_not_input, expand_inputs
@@ -45,9 +46,10 @@ def classify(values: Values) -> Table:
     paths, outfile = expand_inputs(options.inputs), Path(options.outfile).expanduser()
     check_not_input(outfile, [*paths, *map(Path, options.inputs)])
     backend = load_backend(network.hetu_model, network.hetu_device)
-    table, failures = classified(
-        paths, backend, options.classes or CLASSES, options.beam, run.ncores
-    )
+    with compile_notice(quiet=run.quiet):
+        table, failures = classified(
+            paths, backend, options.classes or CLASSES, options.beam, run.ncores
+        )
     write_table(outfile, table)
     if failures:
         raise InputError(

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -17,6 +18,7 @@ from hetufinder.image.gaussians import render, sampled, shape_of, unit_kernel
 from hetufinder.output import fits_table
 from hetufinder.output.hetu_columns import decoded, run_lengths
 from hetufinder.output.outlines import outlines, rings_around
+from hetufinder.output.summary import compile_notice
 from hetufinder.output.table import Table
 from hetufinder.segment.view import CoarseView, View
 from hetufinder.skymodel.blurring import blurring
@@ -151,3 +153,10 @@ def test_a_caller_keeps_its_changes_to_a_mapped_file():
         changed = hdus[0].data.copy()
         assert hetufinder.process_image(hdus, quiet=True, hetu_do=False).nsrc == 1
         assert_array_equal(hdus[0].data, changed)
+
+
+@pytest.mark.parametrize("quiet", [False, True])
+def test_compiling_is_announced_once(capsys, quiet):
+    with compile_notice(quiet=quiet):
+        assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
+    assert capsys.readouterr().err.count("Compiling for this machine") == (not quiet)

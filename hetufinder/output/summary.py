@@ -6,7 +6,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from numba.core import event
@@ -26,6 +26,14 @@ class _CompileNotice(event.Listener):
 
     def on_end(self, event: event.Event) -> None:
         """Nothing to add."""
+
+
+def compile_notice(
+    *, quiet: bool, say: Callable[..., object] = print
+) -> AbstractContextManager[Any]:
+    """Within it, the first kernel to be compiled says so."""
+    listener = _CompileNotice(lambda text: quiet or say(text, file=sys.stderr))
+    return event.install_listener("numba:compile", listener)
 
 
 def _bar(**style: Any) -> Any:
@@ -59,9 +67,7 @@ def progress(stages: Sequence[str], *, quiet: bool) -> Iterator[Callable[[str], 
             bar.n = stages.index(stage)
             bar.set_description_str(stage)
 
-        with event.install_listener(
-            "numba:compile", _CompileNotice(lambda text: bar.write(text, sys.stderr))
-        ):
+        with compile_notice(quiet=False, say=bar.write):
             yield announce
 
 

@@ -19,7 +19,7 @@ from hetufinder.files import base_name, replacing, write_json
 from hetufinder.image.radio_image import input_files
 from hetufinder.options import Options
 from hetufinder.output.fits_table import write_fits_table
-from hetufinder.output.summary import counting
+from hetufinder.output.summary import compile_notice, counting
 from hetufinder.output.table import unique_names
 from hetufinder.parallel import cores_for
 from hetufinder.segment.backends import SHIPPED_MODEL
@@ -42,6 +42,7 @@ class Job:
     name: str  # as the user gave it
     folder: Path
     values: Values  # with absolute paths, since a worker runs elsewhere
+    quiet: bool
 
     @property
     def record_path(self) -> Path:
@@ -83,7 +84,8 @@ def run_job(job: Job) -> Record:
     """The record is written last, so one that exists vouches for the products."""
     began, fingerprint = time.perf_counter(), job.fingerprint()
     job.record_path.unlink(missing_ok=True)
-    written = write_products(job.values | {"outdir": str(job.folder)}, sighted=True)
+    with compile_notice(quiet=job.quiet):
+        written = write_products(job.values | {"outdir": str(job.folder)}, sighted=True)
     written.sighting["columns"]["image_filename"] = [job.name] * len(written.sighting["cut"])
     record = {
         "format": RECORD_FORMAT,
@@ -113,8 +115,9 @@ def _jobs(values: Values, folder: Path, cores: int) -> list[Job]:
         if Path(values.get(n, "\n")).expanduser().exists()
     }
     shared |= {"quiet": True, "ncores": cores if len(paths) == 1 else 1}
+    quiet = values.get("quiet", False)
     return [
-        Job(str(path), folder.absolute() / name, shared | {"filename": str(path.absolute())})
+        Job(str(path), folder.absolute() / name, shared | {"filename": str(path.absolute())}, quiet)
         for path, name in unique_names(paths, base_name).items()
     ]
 

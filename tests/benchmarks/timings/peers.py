@@ -54,7 +54,7 @@ def peers(arguments):
         "hetufinder": lambda path, _: run_once("hetufinder", path, "plain")[:2],
         "Aegean with BANE": lambda path, folder: _aegean(python, path, folder),
         "PySE, moments only": lambda path, _: process(python, "-c", PYSE, path, 0),
-        "hebog": lambda path, folder: process(python, "-c", HEBOG, path, f"{folder}/out"),
+        "hebog": lambda path, folder: process(python, "-c", HEBOG, path, f"{folder}/out", limit=90),
     }
     yield "Finder", *(cell for size in sizes for cell in (f"{size} px, s", "MB"))
     for name, run in finders.items():
@@ -62,7 +62,7 @@ def peers(arguments):
         for size in (256, *sizes):  # the first fills any cache of compiled code
             with tempfile.TemporaryDirectory() as folder:
                 seconds, mb = run(field(arguments, size), folder)
-            cells += shown(seconds), round(mb)
+            cells += (shown(seconds), round(mb)) if seconds else ("over 90", "")
         yield name, *cells[2:]
 
 

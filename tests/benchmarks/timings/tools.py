@@ -15,14 +15,18 @@ HETUFINDER = (sys.executable, "-m", "hetufinder")
 sys.path.insert(0, str(SHARED / "yardstick"))
 
 
-def process(*words, **environment):
-    """Seconds, and peak MB of the largest process."""
+def process(*words, limit=0, **environment):
+    """Seconds, and peak MB of the largest process; None for both if it takes over `limit`."""
+    words = ["timeout", limit, *words] if limit else words
     began = time.perf_counter()
     child = subprocess.Popen(list(map(str, words)), stdout=sys.stderr, env=os.environ | environment)
     _, status, usage = os.wait4(child.pid, 0)
+    seconds = time.perf_counter() - began
+    if limit and seconds >= limit:
+        return None, None
     if status:
         raise SystemExit(f"{words} failed")
-    return time.perf_counter() - began, usage.ru_maxrss // 1024
+    return seconds, usage.ru_maxrss // 1024
 
 
 def median_seconds(work, runs):
