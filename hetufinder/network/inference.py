@@ -22,7 +22,7 @@ from hetufinder.segment.classes import COMPACT, INPUTS, OUTPUTS, SMALL_PX, SOUGH
 
 _PROPOSAL_SCORE = 0.6
 _PROPOSAL_OVERLAP = 0.5
-_COMPACT_SCORE, _EXTENDED_SCORE = 0.2, 0.4  # of being any source at all
+_COMPACT_SCORE, _EXTENDED_SCORE = 0.2, 0.25  # of being any source at all
 _SOURCE_OVERLAP = 0.5
 
 

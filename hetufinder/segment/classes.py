@@ -7,6 +7,7 @@ UNCLASSIFIED = "unclassified"  # the label of emission that no instance claims
 
 BEAM_PX = 3.0  # geometric mean FWHM of the beam in the network's input
 MAX_BEAM_RATIO = 1.25  # a longer beam is squeezed to this axis ratio
+IN_MASK = 0.3  # the probability of a pixel; a faint lobe's seldom reaches a half
 SMALL_PX = 18  # the box of a compact source is seldom longer
 SOUGHT_PX = 4
 

@@ -18,14 +18,17 @@ from hetufinder.image.gaussians import PEAK, distance2
 from hetufinder.kernels import kernel
 from hetufinder.measure.components import Components
 from hetufinder.measure.sources import Sources
-from hetufinder.segment.classes import CLASSES, COMPACT, UNCLASSIFIED
+from hetufinder.segment.classes import CLASSES, COMPACT, IN_MASK, UNCLASSIFIED
+from hetufinder.segment.links import link_significance
 from hetufinder.segment.tiling import Instance
 from hetufinder.segment.view import View
 
-_IN_MASK = 0.3  # the probability of a pixel; a faint lobe's seldom reaches a half
 _COVERED = 0.5  # of a part's brightness must lie in a mask for the mask to claim it
 _INTACT = 0.7  # of what an instance covers must still be free, or it repeats a better one
-_LEAST_SCORE = 0.4  # of being a source, for an instance to join parts
+_LEAST_SCORE, _LEAST_TO_JOIN = 0.4, 0.7  # of being a source, for an extended instance
+# The log odds that a link adds: so many for each sigma above the usual, within bounds.
+_PER_SIGMA, _USUAL_LINK, _LEAST_GAIN, _MOST_GAIN = 1.5, 3.3, -1.5, 2.5
+_TOO_CLOSE = -1.0
 _SURE = 0.95
 _JOINING_BONUS = 0.4  # a lobe alone passes for a compact source, so the whole gets a start
 
@@ -73,6 +76,14 @@ def preference(classes: Floats) -> Floats:
     return classes.sum(axis=1) + _JOINING_BONUS * (classes.argmax(axis=1) != COMPACT)
 
 
+def _with_links(classes: Floats, links: Floats) -> Floats:
+    """The probabilities of instances that join parts. Only a double's link must be straight."""
+    gain = (_PER_SIGMA * (links - _USUAL_LINK)).clip(_LEAST_GAIN, _MOST_GAIN)
+    gain = np.where(classes.argmax(axis=1) == CLASSES.index("fr2"), gain, np.maximum(gain, 0))
+    odds, likelihood = np.exp(np.nan_to_num(gain, nan=_TOO_CLOSE)), classes.sum(axis=1)
+    return classes * (odds / (1 - likelihood + likelihood * odds))[:, None]
+
+
 def snap(parts: Parts, instances: Sequence[Instance], view: View, edge: float) -> Claims:
     """Instances claim parts, the likeliest first. What is left forms one source an island.
 
@@ -93,10 +104,14 @@ def snap(parts: Parts, instances: Sequence[Instance], view: View, edge: float) -
     # A coarser pass goes first, since a finer one saw only a part: unless that saw two lobes.
     whole = classes[:, np.isin(CLASSES, ["fr2", "ht"])].max(axis=1) > _SURE
     shrink = np.array([one.shrink for one in instances], int)
-    shrink[whole & (shrink == 1)] = shrink.max(initial=1) + 1
-    order = np.lexsort([-preference(classes), -shrink])
-    order = order[(kind == COMPACT)[order] | (likelihood[order] > _LEAST_SCORE)]
     starts = np.searchsorted(claimant[covered], np.arange(len(instances) + 1))
+    joins, judged = (np.diff(starts) > 1) & (kind != COMPACT) & (shrink == 1), classes.copy()
+    links = [link_significance(instances[n], view) for n in np.flatnonzero(joins).tolist()]
+    judged[joins] = _with_links(classes[joins], np.array(links))
+    likely = judged.sum(axis=1) > np.where(joins, _LEAST_TO_JOIN, _LEAST_SCORE)
+    shrink[whole & (shrink == 1)] = shrink.max(initial=1) + 1
+    order = np.lexsort([-preference(judged), -shrink])
+    order = order[(likely | (kind == COMPACT))[order]]
     winner = _share_out(order, kind == COMPACT, starts, wanted[covered], brightness)
 
     # Sources are numbered by their first part, which does not depend on the order of the tiles.
@@ -173,7 +188,7 @@ def _pixels_in_masks(
                     if (
                         0 <= u < side
                         and 0 <= v < side
-                        and masks[start + int(v) * side + int(u)] > _IN_MASK
+                        and masks[start + int(v) * side + int(u)] > IN_MASK
                     ):
                         if listing:
                             found[0, count], found[1, count] = j * snr.shape[1] + i, n

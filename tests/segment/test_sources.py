@@ -107,6 +107,20 @@ def test_masks_claim_by_pixel_not_by_box_and_the_better_instance_wins(monkeypatc
     )
 
 
+@pytest.mark.parametrize("angle_deg", [0, 30, 135])
+@pytest.mark.parametrize(("bridge_sigma", "rows"), [(0, 2), (1.8, 1)])
+def test_a_doubtful_double_is_joined_only_over_a_bridge(monkeypatch, angle_deg, bridge_sigma, rows):
+    along = np.linspace(-15, 15, 31) * np.exp(1j * np.deg2rad(angle_deg)) + 70 + 70j
+    peaks = np.r_[12, np.full(29, bridge_sigma / 3.2), 12] * RMS  # a beam is 3.2 of these long
+    y, x = np.mgrid[45:95:112j, 45:95:112j]
+    mask = (np.abs(x + 1j * y - along[[0, -1], None, None]).min(axis=0) < 3.5).astype("f4")
+    double = Instance(np.array([45.0, 45, 95, 95]), np.array([0, 0, 0.6, 0, 0]), mask)
+    monkeypatch.setattr(pipeline, "find_instances", lambda *_, **__: [double])
+    hdu = sky(list(zip(along.real, along.imag, peaks, strict=True)), beam=(3, 3, 0))
+    found = table(run(hdu, hetu_do=True), "hetu")
+    assert len(found) == rows and (rows == 2 or found["score"][0] == pytest.approx(0.6))
+
+
 def test_a_bad_model_file_is_named(tmp_path):
     (tmp_path / "junk.onnx").write_text("not a network")
     for name in ("junk.onnx", "missing.onnx"):
