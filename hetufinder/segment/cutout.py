@@ -27,6 +27,8 @@ from hetufinder.user_tables import as_file_cell
 
 _REACH_PX = 112  # about the centre; the network is trained on no larger source
 _DECISIVE = 0.8
+# Training shows twice as many doubles as galaxies of another class; a cutout is given no such odds.
+_EVEN_ODDS = np.where(np.array(CLASSES) == "fr2", 0.5, 1.0)
 _SLANT = np.array([[1, -1], [1, 1]]) / math.sqrt(2)
 
 
@@ -72,7 +74,8 @@ def central_classes(image: RadioImage, view: View, backend: Backend) -> Floats |
     found = _opinions(image, view, side, backend)
     if np.sum(found, axis=0).max() < 8 * _DECISIVE:
         found += _opinions(image, replace(view, matrix=_SLANT @ view.matrix), side, backend)
-    return np.sum(found, axis=0) / np.sum(found) if len(found) > 5 else None
+    chances = _EVEN_ODDS * np.sum(found, axis=0)
+    return chances / chances.sum() if len(found) > 5 else None
 
 
 def classified(

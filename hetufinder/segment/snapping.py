@@ -12,23 +12,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Array, Floats, Ints
+from hetufinder.arrays import Array, Flags, Floats, Ints
 from hetufinder.detect.segments import Segments
 from hetufinder.image.gaussians import PEAK, distance2
 from hetufinder.kernels import kernel
 from hetufinder.measure.components import Components
 from hetufinder.measure.sources import Sources
 from hetufinder.segment.classes import CLASSES, COMPACT, IN_MASK, UNCLASSIFIED
-from hetufinder.segment.links import link_significance
+from hetufinder.segment.links import with_link
 from hetufinder.segment.tiling import Instance
 from hetufinder.segment.view import View
 
 _COVERED = 0.5  # of a part's brightness must lie in a mask for the mask to claim it
 _INTACT = 0.7  # of what an instance covers must still be free, or it repeats a better one
 _LEAST_SCORE, _LEAST_TO_JOIN = 0.4, 0.7  # of being a source, for an extended instance
-# The log odds that a link adds: so many for each sigma above the usual, within bounds.
-_PER_SIGMA, _USUAL_LINK, _LEAST_GAIN, _MOST_GAIN = 1.5, 3.3, -1.5, 2.5
-_TOO_CLOSE = -1.0
+_COMPACT_ODDS = 5.0  # for a lone part: the sky has far more compact sources than training does
 _SURE = 0.95
 _JOINING_BONUS = 0.4  # a lobe alone passes for a compact source, so the whole gets a start
 
@@ -76,12 +74,26 @@ def preference(classes: Floats) -> Floats:
     return classes.sum(axis=1) + _JOINING_BONUS * (classes.argmax(axis=1) != COMPACT)
 
 
-def _with_links(classes: Floats, links: Floats) -> Floats:
-    """The probabilities of instances that join parts. Only a double's link must be straight."""
-    gain = (_PER_SIGMA * (links - _USUAL_LINK)).clip(_LEAST_GAIN, _MOST_GAIN)
-    gain = np.where(classes.argmax(axis=1) == CLASSES.index("fr2"), gain, np.maximum(gain, 0))
-    odds, likelihood = np.exp(np.nan_to_num(gain, nan=_TOO_CLOSE)), classes.sum(axis=1)
-    return classes * (odds / (1 - likelihood + likelihood * odds))[:, None]
+def _ranked(
+    instances: Sequence[Instance], classes: Floats, several: Flags, view: View
+) -> tuple[Ints, Ints]:
+    """The instances that may claim, in their order, and the class of every instance.
+
+    ``several`` marks those that cover more than one part.
+    """
+    judged, shrink = classes.copy(), np.array([one.shrink for one in instances], int)
+    judged[~several, COMPACT] *= _COMPACT_ODDS
+    judged *= (classes.sum(axis=1) / judged.sum(axis=1))[:, None]
+    kind = judged.argmax(axis=1)
+    joins = several & (kind != COMPACT) & (shrink == 1)
+    for n in np.flatnonzero(joins).tolist():
+        judged[n] = with_link(instances[n], view)
+    likely = judged.sum(axis=1) > np.where(joins, _LEAST_TO_JOIN, _LEAST_SCORE)
+    # A coarser pass goes first, since a finer one saw only a part: unless that saw two lobes.
+    whole = classes[:, np.isin(CLASSES, ["fr2", "ht"])].max(axis=1) > _SURE
+    shrink[whole & (shrink == 1)] = shrink.max(initial=1) + 1
+    order = np.lexsort([-preference(judged), -shrink])
+    return order[(likely | (kind == COMPACT))[order]], kind
 
 
 def snap(parts: Parts, instances: Sequence[Instance], view: View, edge: float) -> Claims:
@@ -100,18 +112,9 @@ def snap(parts: Parts, instances: Sequence[Instance], view: View, edge: float) -
     covered = np.bincount(pair, view.snr.ravel()[index[part >= 0]]) > _COVERED * brightness[wanted]
 
     classes = np.array([one.classes for one in instances]).reshape(-1, len(CLASSES))
-    kind, likelihood = classes.argmax(axis=1), classes.sum(axis=1)
-    # A coarser pass goes first, since a finer one saw only a part: unless that saw two lobes.
-    whole = classes[:, np.isin(CLASSES, ["fr2", "ht"])].max(axis=1) > _SURE
-    shrink = np.array([one.shrink for one in instances], int)
+    likelihood = classes.sum(axis=1)
     starts = np.searchsorted(claimant[covered], np.arange(len(instances) + 1))
-    joins, judged = (np.diff(starts) > 1) & (kind != COMPACT) & (shrink == 1), classes.copy()
-    links = [link_significance(instances[n], view) for n in np.flatnonzero(joins).tolist()]
-    judged[joins] = _with_links(classes[joins], np.array(links))
-    likely = judged.sum(axis=1) > np.where(joins, _LEAST_TO_JOIN, _LEAST_SCORE)
-    shrink[whole & (shrink == 1)] = shrink.max(initial=1) + 1
-    order = np.lexsort([-preference(judged), -shrink])
-    order = order[(likely | (kind == COMPACT))[order]]
+    order, kind = _ranked(instances, classes, np.diff(starts) > 1, view)
     winner = _share_out(order, kind == COMPACT, starts, wanted[covered], brightness)
 
     # Sources are numbered by their first part, which does not depend on the order of the tiles.
@@ -123,7 +126,7 @@ def snap(parts: Parts, instances: Sequence[Instance], view: View, edge: float) -
     label, score = np.full(len(used), UNCLASSIFIED), np.full(len(used), np.nan)
     label[claimed], score[claimed] = (
         np.array(CLASSES)[kind[used[claimed]]],
-        classes[used[claimed]].max(axis=1),
+        classes[used[claimed], kind[used[claimed]]],
     )
 
     source_of = np.full(len(instances), -1)

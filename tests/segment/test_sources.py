@@ -77,6 +77,11 @@ def test_a_crowded_tile_has_no_cap_on_detections():
     assert np.sum(labels == "cs") > 0.95 * 36**2
 
 
+def test_slightly_resolved_thin_sources_are_compact():
+    hdu, _ = grid_sky(300 * RMS, shape=(5, 1, 30), count=8, gap=70)
+    assert np.mean(table(run(hdu, hetu_do=True), "hetu")["label"] == "cs") > 0.8
+
+
 def test_empty_sky_is_not_shown_to_the_network(monkeypatch):
     sizes = []
 
