@@ -14,6 +14,7 @@ import numpy as np
 from astropy.io import fits
 
 import hetufinder
+from hetufinder.definitions import pick
 from hetufinder.options import Options
 from hetufinder.pipeline import find_sources
 from timings.tools import FIELDS, field, median_seconds, process, shown
@@ -73,7 +74,7 @@ def scaling(arguments):
 def _stage_seconds(path, job):
     marks = []
     find_sources(
-        Options(filename=str(path), **JOBS[job]),
+        pick(Options, JOBS[job] | {"filename": str(path)}),
         announce=lambda stage: marks.append((stage, time.perf_counter())),
     )
     return {stage: stop - start for (stage, start), (_, stop) in pairwise(marks)}
