@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from hetufinder.arrays import Floats, Ints
 from hetufinder.detect.background import Background
 from hetufinder.detect.segments import Segments
-from hetufinder.image.gaussians import PEAK, SHAPE, area_of, deconvolved, distance2
+from hetufinder.image.gaussians import PEAK, SHAPE, area_of, bell, deconvolved, distance2
 from hetufinder.image.radio_image import RadioImage
 from hetufinder.kernels import kernel
 from hetufinder.measure.components import Components
@@ -100,6 +99,6 @@ def _profiles(
                 far = distance2(gaussians[k], float(x[n]), float(y[n]))
                 if far < 25 and listing:
                     places[0, count], places[1, count] = n, k
-                    heights[count] = gaussians[k, PEAK] * math.exp(-0.5 * far)
+                    heights[count] = gaussians[k, PEAK] * bell(far)
                 count += far < 25
     return places[0], places[1], heights

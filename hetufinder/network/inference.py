@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torchvision.ops import nms
 
 from hetufinder.files import replacing
+from hetufinder.network.lessons import longer_side
 from hetufinder.network.model import HetuV2
 from hetufinder.segment.classes import COMPACT, INPUTS, OUTPUTS, SMALL_PX, SOUGHT_PX
 
@@ -36,7 +37,7 @@ def _is_wanted(boxes: Tensor, sought: Tensor) -> Tensor:
     """Most small boxes are on noise or in the tile's halo, and judging them would be wasted."""
     last = torch._shape_as_tensor(sought).flip(0).to(boxes) - 1
     cells = ((boxes[:, :2] + boxes[:, 2:]) / (2 * SOUGHT_PX)).clamp(min=0).minimum(last).long()
-    small = (boxes[:, 2:] - boxes[:, :2]).amax(dim=1) < SMALL_PX
+    small = longer_side(boxes) < SMALL_PX
     return ~small | sought.flatten()[cells[:, 1] * sought.shape[1] + cells[:, 0]]
 
 

@@ -20,7 +20,7 @@ def _some(boxes: Tensor, count: int) -> Tensor:
     return boxes[torch.randperm(len(boxes), device=boxes.device)[:count]]
 
 
-def _longer_side(boxes: Tensor) -> Tensor:
+def longer_side(boxes: Tensor) -> Tensor:
     return (boxes[:, 2:] - boxes[:, :2]).amax(dim=1)
 
 
@@ -32,13 +32,13 @@ def _jittered(boxes: Tensor) -> Tensor:
 def _around_pairs(boxes: Tensor) -> Tensor:
     first, second = boxes[torch.triu_indices(len(boxes), len(boxes), 1, device=boxes.device)]
     both = torch.cat([first[:, :2].minimum(second[:, :2]), first[:, 2:].maximum(second[:, 2:])], 1)
-    return both[_longer_side(both) < _PAIR_PX]
+    return both[longer_side(both) < _PAIR_PX]
 
 
 def lessons(proposed: Instances, truth: Instances) -> Instances:
     """The likeliest large proposals, a few small ones, the galaxies, and pairs of strangers."""
     boxes, true = proposed.proposal_boxes.tensor, truth.gt_boxes.tensor
-    small, compact = _longer_side(boxes) < SMALL_PX, truth.gt_classes == COMPACT
+    small, compact = longer_side(boxes) < SMALL_PX, truth.gt_classes == COMPACT
     chosen = torch.cat(
         [
             boxes[~small][:28],

@@ -44,10 +44,11 @@ def diffuse_table(findings: Findings) -> Table:
 def _rings(findings: Findings) -> Iterator[tuple[int, Floats, list[Floats]]]:
     """Each source's Hetu_id, box and outlines."""
     masks, boxes = findings.measurement.physical.masks, findings.diffuse.boxes - 0.5
-    rings = outlines(masks)
-    for n, (x0, y0, x1, y1) in enumerate(boxes, start=len(masks) - len(boxes)):
+    first = len(masks) - len(boxes)
+    rings = outlines(masks.only(np.arange(len(masks)) >= first))
+    for n, (x0, y0, x1, y1) in enumerate(boxes):
         yield (
-            n + 1,
+            first + n + 1,
             np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]]),
             rings[n],
         )
