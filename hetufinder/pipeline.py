@@ -26,7 +26,9 @@ from hetufinder.measure.spectra import channel_frequencies_of, measure_spectra
 from hetufinder.options import Options
 from hetufinder.parallel import cores_for, meanwhile
 from hetufinder.segment.backends import Backend, load_backend
-from hetufinder.segment.snapping import Claims, Parts, snap, split_islands
+from hetufinder.segment.claims import Claims, settle, whole_islands
+from hetufinder.segment.parts import Parts, split_islands
+from hetufinder.segment.snapping import snap
 from hetufinder.segment.tiling import find_giants, find_instances
 from hetufinder.segment.view import view_of
 
@@ -176,10 +178,12 @@ def _associate(
     network: Backend | None,
     options: Options,
 ) -> tuple[Parts, Claims]:
-    view, parts = view_of(gauge.image, snr), split_islands(islands, gaussians, sources)
-    instances = []
-    if network:
-        emission = view.from_image(islands.x, islands.y)
-        instances = find_instances(view, *emission, network, cores=gauge.cores)
-        instances += find_giants(view, islands, network, cores=gauge.cores)
-    return parts, snap(parts, instances, view, options.thresh_isl)
+    view = view_of(gauge.image, snr)
+    parts = split_islands(islands, gaussians, sources, view)
+    if network is None:
+        return parts, whole_islands(parts)
+    emission = view.from_image(islands.x, islands.y)
+    instances = find_instances(view, *emission, network, cores=gauge.cores)
+    instances += find_giants(view, islands, network, cores=gauge.cores)
+    snapped = snap(parts, instances, view, options.thresh_isl)
+    return parts, settle(parts, snapped, view, network, gauge.cores)

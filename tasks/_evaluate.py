@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,23 +19,30 @@ from hetufinder.values import boolean, text
 class EvaluateOptions:
     annotations: str = option("hetu_simulated", text, "A set from annotate or simulate.")
     outdir: str = option("hetu_evaluation", text, "Folder for evaluation.json and precision.png.")
-    refine: bool = option(True, boolean, "False scores the coarse masks, without the Transfiner.")
+    refine: bool = option(
+        True, boolean, "False scores only the coarse masks, without the Transfiner."
+    )
 
 
 @task(options_of(EvaluateOptions, NetworkOptions))
 def evaluate(values: Values) -> dict[str, Any]:
     """Score a model's masks: COCO AP by class and size, precision, recall and calibration."""
     with needing("evaluate needs the extra 'train'"):
-        from hetufinder.training.evaluation import evaluate_masks, without_refinement
+        from hetufinder.training.evaluation import evaluate_masks
     from hetufinder.files import write_json
     from hetufinder.segment.backends import load_backend
     from hetufinder.training.curves import plot_precision
     from hetufinder.training.datasets import read_dataset
+    from hetufinder.training.finders import catalogued, detected, without_refinement
 
     options, network = pick(EvaluateOptions, values), pick(NetworkOptions, values)
     backend = load_backend(network.hetu_model, network.hetu_device)
-    examples = read_dataset(Path(options.annotations).expanduser())
-    result = evaluate_masks(examples, backend if options.refine else without_refinement(backend))
+    examples = partial(read_dataset, Path(options.annotations).expanduser())
+    detector = backend if options.refine else without_refinement(backend)
+    result = evaluate_masks(examples(), partial(detected, detector))
+    if options.refine:
+        rows = evaluate_masks(examples(), partial(catalogued, network)).figures
+        result.figures["catalogue"] = {name: rows[name] for name in ("overlap_0.5", "calibration")}
     write_json(Path(options.outdir, "evaluation.json").expanduser(), result.figures)
     plot_precision(Path(options.outdir, "precision.png").expanduser(), result.curves)
     print("\n".join(f"{name}: {json.dumps(value)}" for name, value in result.figures.items()))

@@ -15,8 +15,9 @@ from hetufinder.image.radio_image import RadioImage
 from hetufinder.kernels import kernel
 from hetufinder.measure.components import Components
 from hetufinder.measure.sources import Sources, like_gaussians, moments
+from hetufinder.segment.claims import Claims
 from hetufinder.segment.classes import CLASSES, COMPACT, UNCLASSIFIED
-from hetufinder.segment.snapping import Claims, Parts
+from hetufinder.segment.parts import Parts
 
 BOX_MARGIN_PX = 1  # about an island, as in PyBDSF
 _APERTURE_FWHM = 0.8  # beyond the wings that can be seen

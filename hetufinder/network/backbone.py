@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 
 import torch
@@ -20,6 +22,19 @@ def conv(inputs: int, outputs: int, *, stride: int = 1, relu: bool = True) -> nn
     layer = Conv2d(inputs, outputs, 3, stride, 1, bias=False, norm=norm, activation=activation)
     nn.init.kaiming_normal_(layer.weight, mode="fan_out")
     return layer
+
+
+def stretched(snr: Tensor) -> Tensor:
+    """One channel is linear around the thresholds; the other keeps shape at any brightness."""
+    return torch.cat([snr.clamp(-4, 10) / 3, torch.log(snr.clamp(min=0) / 3 + 1)], dim=1)
+
+
+@contextmanager
+def half_precision(module: nn.Module, planes: Tensor) -> Iterator[Tensor]:
+    """Training on a CPU that has bfloat16 is quicker in it. Yields ``planes``, laid out to suit."""
+    quick = module.training and planes.is_cpu and torch.cpu._is_avx512_bf16_supported()
+    with torch.autocast("cpu", torch.bfloat16, enabled=quick):
+        yield planes.contiguous(memory_format=torch.channels_last) if quick else planes
 
 
 class Residual(nn.Module):
@@ -73,13 +88,9 @@ class NoiseUnitBackbone(Backbone):
         return self.fpn.output_shape() | fine
 
     def forward(self, snr: Tensor) -> dict[str, Tensor]:
-        # One channel is linear around the thresholds; the other keeps shape at any brightness.
-        image = torch.cat([snr.clamp(-4, 10) / 3, torch.log(snr.clamp(min=0) / 3 + 1)], dim=1)
-        quick = self.training and snr.is_cpu and torch.cpu._is_avx512_bf16_supported()
-        with torch.autocast("cpu", torch.bfloat16, enabled=quick):
-            stem = self.stem(
-                image.contiguous(memory_format=torch.channels_last) if quick else image
-            )
+        image = stretched(snr)
+        with half_precision(self, image) as planes:
+            stem = self.stem(planes)
             features = self.fpn(stem) | {"stem": stem, "image": image}
         return {name: plane.float() for name, plane in features.items()}
 

@@ -19,7 +19,15 @@ from torchvision.ops import nms
 from hetufinder.files import replacing
 from hetufinder.network.lessons import longer_side
 from hetufinder.network.model import HetuV2
-from hetufinder.segment.classes import COMPACT, INPUTS, OUTPUTS, SMALL_PX, SOUGHT_PX
+from hetufinder.segment.classes import (
+    COMPACT,
+    INPUTS,
+    OUTPUTS,
+    PAIR_SHAPE,
+    SMALL_PX,
+    SOUGHT_PX,
+    SOURCE_SHAPE,
+)
 
 _PROPOSAL_SCORE = 0.6
 _PROPOSAL_OVERLAP = 0.5
@@ -63,7 +71,7 @@ class Inference(nn.Module):
             place = y * logits.shape[3] + x
             cells = logits.shape[2] * logits.shape[3]
             shifts = deltas.flatten()[
-                (4 * kind[:, None] + torch.arange(4).to(kind)) * cells + place[:, None]
+                (4 * kind[:, None] + torch.arange(4, device=kind.device)) * cells + place[:, None]
             ]
             moved = rpn.box2box_transform.apply_deltas(
                 _with_spare(shifts), _with_spare(cell[kind] + centres)
@@ -85,8 +93,12 @@ class Inference(nn.Module):
         return boxes[1:], logits.softmax(dim=1)[1:, :-1]
 
     def forward(
-        self, snr: Tensor, sought: Tensor, all_masks: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        self, snr: Tensor, sought: Tensor, all_masks: Tensor, pairs: Tensor, sources: Tensor
+    ) -> tuple[Tensor, ...]:
+        links, labels = self.model.closeups(pairs, sources)
+        return *self._instances(snr, sought, all_masks), links, labels.softmax(dim=1)
+
+    def _instances(self, snr: Tensor, sought: Tensor, all_masks: Tensor) -> tuple[Tensor, ...]:
         heads = self.model.roi_heads
         features = self.model.backbone(self.model.zoomed(snr[None, None]))
         boxes, classes = self._judged(features, self._proposals(features, sought))
@@ -108,11 +120,12 @@ class Inference(nn.Module):
 
 def export_onnx(model: HetuV2, path: Path) -> None:
     axes = {name: {0: f"{name}_rows", 1: f"{name}_columns"} for name in INPUTS[:2]}
-    axes |= {name: {0: f"{name}_count"} for name in OUTPUTS}
+    axes |= {name: {0: f"{name}_count"} for name in (*INPUTS[3:], *OUTPUTS)}
+    tile = torch.zeros(64, 96), torch.ones(16, 24, dtype=torch.bool), torch.tensor(True)
     with replacing(path) as draft, warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
             Inference(model).eval(),
-            (torch.zeros(64, 96), torch.ones(16, 24, dtype=torch.bool), torch.tensor(True)),
+            (*tile, torch.zeros(2, *PAIR_SHAPE), torch.zeros(3, *SOURCE_SHAPE)),
             str(draft),
             input_names=list(INPUTS),
             output_names=list(OUTPUTS),

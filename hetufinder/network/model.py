@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import GeneralizedRCNN
 from detectron2.modeling.anchor_generator import DefaultAnchorGenerator
@@ -22,6 +21,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hetufinder.network.backbone import NoiseUnitBackbone, StretchedResNet
+from hetufinder.network.closeups import CloseupHeads
 from hetufinder.network.config import NetworkConfig
 from hetufinder.network.heads import HetuROIHeads
 from hetufinder.network.proposals import Proposals
@@ -113,7 +113,7 @@ class HetuV2(GeneralizedRCNN):
             pixel_mean=[0.0],
             pixel_std=[1.0],
         )
-        self.config = config
+        self.config, self.closeups = config, CloseupHeads()
 
     def zoomed(self, planes: Tensor) -> Tensor:
         """(N, C, H, W) as the backbone sees them."""
@@ -135,7 +135,10 @@ class HetuV2(GeneralizedRCNN):
         )
         return {"image": image, "instances": zoomed}
 
-    def forward(self, batch: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
+    def forward(self, batch: list[dict[str, Any]] | dict[str, Tensor]) -> dict[str, Tensor]:
+        """From skies, or from close-ups."""
+        if isinstance(batch, dict):
+            return self.closeups.losses({name: one.to(self.device) for name, one in batch.items()})
         if self.config.zoom > 1:
             batch = [self._zoomed_example(example) for example in batch]
         weights = dict(self.config.loss_weights)

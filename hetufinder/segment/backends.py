@@ -1,4 +1,4 @@
-"""Running a model on one tile: onnxruntime for ONNX files, torch for checkpoints."""
+"""Running a model on a tile or on close-ups: onnxruntime for ONNX files, torch for checkpoints."""
 
 from __future__ import annotations
 
@@ -11,10 +11,18 @@ import numpy as np
 
 from hetufinder.arrays import Array, Flags, Floats
 from hetufinder.errors import InputError
-from hetufinder.segment.classes import INPUTS, OUTPUTS, SOUGHT_PX
+from hetufinder.segment.classes import INPUTS, OUTPUTS, PAIR_SHAPE, SOUGHT_PX, SOURCE_SHAPE, STRIDE
 
 SHIPPED_MODEL = Path(__file__).with_name("hetu-small.onnx")
 SHIPPED_CHECKPOINT = SHIPPED_MODEL.with_suffix(".pt")
+
+# The detector and the close-up heads are one graph. What is not wanted gets the least it takes.
+_NO_TILE = (
+    np.zeros((STRIDE, STRIDE), np.float32),
+    np.zeros((STRIDE // SOUGHT_PX,) * 2, bool),
+    np.array(False),
+)
+_NO_PAIR, _NO_SOURCE = (np.zeros((1, *shape), np.float32) for shape in (PAIR_SHAPE, SOURCE_SHAPE))
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +36,13 @@ class Backend:
     ) -> Sequence[Floats]:
         if sought is None:
             sought = np.ones(snr[::SOUGHT_PX, ::SOUGHT_PX].shape, bool)
-        return self.predict([snr, sought, np.array(all_masks)])
+        return self.predict([snr, sought, np.array(all_masks), _NO_PAIR, _NO_SOURCE])[:4]
+
+    def links(self, pairs: Floats) -> Floats:
+        return self.predict([*_NO_TILE, pairs, _NO_SOURCE])[4]
+
+    def labels(self, sources: Floats) -> Floats:
+        return self.predict([*_NO_TILE, _NO_PAIR, sources])[5]
 
 
 def _onnx_backend(path: Path, device: str) -> Backend:
@@ -51,10 +65,9 @@ def _onnx_backend(path: Path, device: str) -> Backend:
     if tuple(output.name for output in session.get_outputs()) != OUTPUTS:
         raise ValueError("it is not a HeTu-v2 network")
     tiling = session.get_modelmeta().custom_metadata_map
-    names = INPUTS[: len(session.get_inputs())]  # those after the first only save time
 
     def run(inputs: Sequence[Array]) -> list[Floats]:
-        return session.run(None, dict(zip(names, inputs, strict=False)))
+        return session.run(None, dict(zip(INPUTS, inputs, strict=True)))
 
     return Backend(run, int(tiling["core_px"]), int(tiling["halo_px"]))
 

@@ -19,9 +19,11 @@ from hetufinder.image.radio_image import RadioImage, read_image
 from hetufinder.options import Ellipse, Options
 from hetufinder.parallel import cores_for, in_threads
 from hetufinder.segment.backends import Backend
-from hetufinder.segment.classes import BEAM_PX, CLASSES, SOUGHT_PX
-from hetufinder.segment.snapping import preference
-from hetufinder.segment.tiling import STRIDE
+from hetufinder.segment.classes import BEAM_PX, CLASSES, EDGE_SIGMA, SOUGHT_PX, STRIDE
+from hetufinder.segment.closeups import source_closeup
+from hetufinder.segment.labels import pooled, shares
+from hetufinder.segment.snapping import masked_pixels, preference
+from hetufinder.segment.tiling import instances_in
 from hetufinder.segment.view import View, view_of
 from hetufinder.user_tables import as_file_cell
 
@@ -43,25 +45,33 @@ def read_cutout(path: Path, missing_beam: Ellipse | None = None) -> tuple[RadioI
     return image, view_of(image, snr)
 
 
-def _central(tile: Floats, backend: Backend) -> Floats | None:
-    """Of the instances whose boxes hold the centre, the one that the pipeline would prefer."""
+def _central(tile: Floats, backend: Backend) -> tuple[Floats, Floats] | None:
+    """The classes and the close-up of the best instance whose box holds the centre."""
     centre, sought = len(tile) / 2, np.zeros(tile[::SOUGHT_PX, ::SOUGHT_PX].shape, bool)
     middle = slice(len(sought) // 2 - 3, len(sought) // 2 + 3)
     sought[middle, middle] = True
-    boxes, classes, *_ = backend.run(np.ascontiguousarray(tile), sought, all_masks=False)
-    holds = np.all(
-        (boxes[:, :2] < centre + BEAM_PX / 2) & (boxes[:, 2:] > centre - BEAM_PX / 2), axis=1
-    )
-    return classes[holds][preference(classes[holds]).argmax()] if holds.any() else None
+    low, high = centre - 0.5 - BEAM_PX / 2, centre - 0.5 + BEAM_PX / 2
+    found = instances_in(tile, sought, backend)
+    found = [one for one in found if max(one.box[:2]) < high and min(one.box[2:]) > low]
+    if not found:
+        return None
+    best = found[preference(np.array([one.classes for one in found])).argmax()]
+    view = View.of_plane(tile)
+    y, x = np.divmod(masked_pixels([best], view, EDGE_SIGMA)[0], len(tile))
+    return (best.classes, source_closeup(view, x, y)) if len(x) else None
 
 
 def _opinions(image: RadioImage, view: View, side: int, backend: Backend) -> list[Floats]:
-    """From those of the eight turns and flips of a view that show a source at the centre."""
+    """The detector's and the close-up's, for each turn and flip that shows a central source."""
     rows, columns = image.pixels.shape
     x, y = view.from_image(np.array((columns - 1) / 2), np.array((rows - 1) / 2))
     tile = view.tile(round(float(x) - (side - 1) / 2), round(float(y) - (side - 1) / 2), side, side)
-    turns = (_central(np.rot90(plane, n), backend) for plane in (tile, tile.T) for n in range(4))
-    return [one for one in turns if one is not None]
+    turns = (np.rot90(plane, n).copy() for plane in (tile, tile.T) for n in range(4))
+    found = [one for turn in turns if (one := _central(turn, backend))]
+    if not found:
+        return []
+    classes, closeups = map(np.array, zip(*found, strict=True))
+    return list(np.stack([classes, backend.labels(closeups)[:, :-1]], axis=1))
 
 
 def central_classes(image: RadioImage, view: View, backend: Backend) -> Floats | None:
@@ -72,10 +82,9 @@ def central_classes(image: RadioImage, view: View, backend: Backend) -> Floats |
     """
     side = STRIDE * math.ceil(min(max(view.size), 2 * _REACH_PX) / STRIDE)
     found = _opinions(image, view, side, backend)
-    if np.sum(found, axis=0).max() < 8 * _DECISIVE:
+    if len(found) < 8 or pooled(*np.sum(found, axis=0)).max() < _DECISIVE:
         found += _opinions(image, replace(view, matrix=_SLANT @ view.matrix), side, backend)
-    chances = _EVEN_ODDS * np.sum(found, axis=0)
-    return chances / chances.sum() if len(found) > 5 else None
+    return shares(_EVEN_ODDS * pooled(*np.sum(found, axis=0))) if len(found) > 5 else None
 
 
 def classified(
@@ -98,7 +107,7 @@ def classified(
             failures.append(f"{path}: {error}")
             label, found = "error", None
         if found is not None:
-            chances = (found + 1e-9) * allowed / np.sum((found + 1e-9) * allowed)
+            chances = found * allowed / np.sum(found * allowed)
             label = CLASSES[chances.argmax()]
         return as_file_cell(str(path)), label, *np.round([chances.max(), *chances], 5)
 

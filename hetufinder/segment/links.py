@@ -1,52 +1,110 @@
-"""Whether faint emission joins the two ends of an instance.
-
-A bridge of 1 or 2 sigma a beam is what tells a faint double from two strangers. The network sees
-it only in part, and a sum along the line measures it well.
-"""
+"""Which parts are one source: the detector's claims, weighed with close-ups of pairs of parts."""
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from hetufinder.arrays import Floats
-from hetufinder.segment.classes import BEAM_PX, CLASSES, IN_MASK
-from hetufinder.segment.tiling import Instance
+from hetufinder.arrays import Array, Floats, Ints
+from hetufinder.parallel import in_slices
+from hetufinder.segment.backends import Backend
+from hetufinder.segment.closeups import pair_closeups
+from hetufinder.segment.pairs import REACH_PX, distinct, may_be_bridged, neighbours
+from hetufinder.segment.parts import Parts
+from hetufinder.segment.snapping import Snapped
 from hetufinder.segment.view import View
 
-_END_PX = 4  # of the mask's length, whose centroid is an end
-_CAP_SIGMA = 3.0  # so that a bright stranger on the line is no bridge
-_ACROSS_PX, _WEIGHTS = np.array([-1.5, 0, 1.5]), np.array([0.5, 1, 0.5]) / 1.65  # of unit noise
-# The log odds that a link adds: so many for each sigma above the usual, within bounds.
-_PER_SIGMA, _USUAL_LINK, _LEAST_GAIN, _MOST_GAIN = 1.5, 3.0, -2.0, 3.0
-_TOO_CLOSE = -2.0
+# What is added to the log odds of a close-up.
+_UNCLAIMED, _CLAIMED = 0.2, 0.5  # by whether one instance claims both parts
+_PER_ODDS = 0.2  # times that instance's log odds
+_CLOSE, _CLOSE_PX = -1.3, 15  # training has far more small galaxies for each blend than the sky
+_PER_SPARSENESS, _MOST_SPARSE = 0.7, 1.5
+
+_USUAL_DENSITY = 3.5e-4  # islands a pixel of the view
+_CELL_PX = 128  # three cells about a pair reach less far than the tiles of a mosaic overlap
+_DOUBTFUL = 2.5  # a pair with smaller log odds is also seen in a mirror
+_AT_ONCE = 256
 
 
-def _significance(instance: Instance, view: View) -> float:
-    """In sigma; NaN if the ends are under three beams apart, so that nothing lies between them."""
-    (x0, y0, x1, y1), cells = instance.box, instance.mask[1::2, 1::2]
-    rows, columns = (np.array(np.nonzero(cells > IN_MASK)) + 0.75) / len(cells)
-    points = x0 + columns * (x1 - x0) + 1j * (y0 + rows * (y1 - y0))
-    if not len(points):
-        return np.nan
-    along = (points * np.exp(-0.5j * np.angle(np.sum((points - points.mean()) ** 2)))).real
-    first = points[along < along.min() + _END_PX].mean()
-    span = points[along > along.max() - _END_PX].mean() - first
-    if (length := abs(span)) < 3 * BEAM_PX:
-        return np.nan
-    steps = np.linspace(BEAM_PX, length - BEAM_PX, int(length)) + 1j * _ACROSS_PX[:, None]
-    places = first + steps * span / length
-    pixels = np.stack([places.real, places.imag, np.ones(places.shape)], axis=-1) @ view.inverse.T
-    nearest = np.rint(pixels).astype(int).clip(0, np.subtract(view.snr.shape[::-1], 1))
-    snr = view.snr[nearest[..., 1], nearest[..., 0]]
-    height = _WEIGHTS @ np.nan_to_num(snr).clip(-_CAP_SIGMA, _CAP_SIGMA).mean(axis=1)
-    return float(height) * math.sqrt(length / BEAM_PX - 2)
+def _claimed_pairs(parts: Parts, winner: Ints) -> Ints:
+    """Each claimed part with the brightest that its instance claims, however far that is."""
+    order = np.argsort(-parts.brightness, kind="stable")
+    _, first, which = np.unique(winner[order], return_index=True, return_inverse=True)
+    pairs = np.column_stack([order, order[first[which]]])
+    return pairs[(winner[order] >= 0) & (pairs[:, 0] != pairs[:, 1])]
 
 
-def with_link(instance: Instance, view: View) -> Floats:
-    """Its probabilities, given its link. Only a double's must be straight, or count against it."""
-    least = _LEAST_GAIN if CLASSES[instance.classes.argmax()] == "fr2" else 0
-    gain = np.clip(_PER_SIGMA * (_significance(instance, view) - _USUAL_LINK), least, _MOST_GAIN)
-    odds, likelihood = np.exp(np.nan_to_num(gain, nan=_TOO_CLOSE)), instance.classes.sum()
-    return instance.classes * odds / (1 - likelihood + likelihood * odds)
+def _shared(winner: Ints, pairs: Ints) -> Ints:
+    """The instance that claims both of each pair, or -1."""
+    one, other = winner[pairs.T]
+    return np.where(one == other, one, -1)
+
+
+def _sparseness(parts: Parts, view: View) -> Floats:
+    """The log of how much emptier than usual the sky is about each part.
+
+    A neighbour by chance is as much rarer there, while a second lobe is not.
+    """
+    edges = [np.append(np.arange(0, length, _CELL_PX), length) for length in view.size]
+    row, column = (
+        np.searchsorted(lines[1:-1], axis)
+        for lines, axis in zip(edges, (parts.place.imag, parts.place.real), strict=True)
+    )
+    usual = _USUAL_DENSITY * np.outer(*map(np.diff, edges))
+    found, first = np.zeros_like(usual), np.unique(parts.island, return_index=True)[1]
+    np.add.at(found, (row[first], column[first]), 1)
+    usual, found = (
+        sliding_window_view(np.pad(cells, 1), (3, 3)).sum(axis=(2, 3)) for cells in (usual, found)
+    )
+    return np.log((usual + 1) / (found + 1))[row, column]
+
+
+def _looked_at(view: View, ends: Array, backend: Backend, cores: int) -> Floats:
+    def look(start: int, stop: int) -> Floats:
+        closeups = pair_closeups(view, *ends[start:stop].T)
+        odds = backend.links(closeups)
+        if (again := np.abs(odds) < _DOUBTFUL).any():
+            odds[again] = (odds[again] + backend.links(closeups[again, :, ::-1].copy())) / 2
+        return odds
+
+    return np.concatenate([[], *in_slices(look, len(ends), cores, step=_AT_ONCE)])
+
+
+def weigh_links(
+    parts: Parts, snapped: Snapped, view: View, backend: Backend, cores: int
+) -> tuple[Ints, Floats]:
+    """Pairs of parts (n, 2), and the log odds that each is one source.
+
+    A pair that is too wide for a close-up has only the detector's word, and a giant's is final.
+    """
+    near = neighbours(parts.place)
+    near = near[(_shared(snapped.winner, near) >= 0) | may_be_bridged(view, *parts.place[near.T])]
+    pairs = distinct(*np.concatenate([near, _claimed_pairs(parts, snapped.winner)]).T)
+    pairs = np.where(np.diff(parts.height[pairs]) > 0, pairs[:, ::-1], pairs)
+    instance, ends = _shared(snapped.winner, pairs), parts.place[pairs]
+    length, in_giant = np.abs(ends[:, 1] - ends[:, 0]), snapped.is_giant[instance]
+
+    score = snapped.classes.sum(axis=1)[instance].clip(0.01, 0.99)
+    odds = np.where(instance < 0, _UNCLAIMED, _CLAIMED + _PER_ODDS * np.log(score / (1 - score)))
+    odds += _CLOSE * (length < _CLOSE_PX)
+    odds += _PER_SPARSENESS * np.minimum(_sparseness(parts, view), _MOST_SPARSE)[pairs[:, 0]]
+    seen = (length < REACH_PX) & ~in_giant
+    odds[seen] += _looked_at(view, ends[seen], backend, cores)
+    return pairs, np.where(in_giant, np.inf, odds)
+
+
+def linked(count: int, pairs: Ints) -> Ints:
+    """The group of each of ``count`` parts, named by its first member."""
+    group = np.arange(count)
+    while np.any(np.diff(group[pairs])):
+        np.minimum.at(group, pairs, group[pairs].min(axis=1, keepdims=True))
+        group = group[group]
+    return group
+
+
+def cohesion(parts: Parts, group: Ints, pairs: Ints, odds: Floats) -> Floats:
+    """For each group, how likely its parts are to belong to it, by their best links."""
+    best = np.zeros(len(parts))
+    np.maximum.at(best, pairs, 0.5 + 0.5 * np.tanh(odds[:, None] / 2))
+    total = np.bincount(group, parts.brightness, len(parts))
+    return np.bincount(group, parts.brightness * best, len(parts)) / np.maximum(total, 1e-9)

@@ -1,8 +1,4 @@
-"""From the network's instances to physical sources that share out the emission.
-
-The unit that changes hands is a part: the pixels of one source of the source list, or of an island
-without a fit. So no flux is cut by a mask's edge, and none is lost where no mask falls.
-"""
+"""The parts that each of the detector's instances claims."""
 
 from __future__ import annotations
 
@@ -12,53 +8,32 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Array, Flags, Floats, Ints
-from hetufinder.detect.segments import Segments
-from hetufinder.image.gaussians import PEAK, distance2
+from hetufinder.arrays import Array, Floats, Ints
 from hetufinder.kernels import kernel
-from hetufinder.measure.components import Components
-from hetufinder.measure.sources import Sources
-from hetufinder.segment.classes import CLASSES, COMPACT, IN_MASK, UNCLASSIFIED
-from hetufinder.segment.links import with_link
+from hetufinder.segment.classes import CLASSES, COMPACT, IN_MASK
+from hetufinder.segment.parts import Parts
 from hetufinder.segment.tiling import Instance
 from hetufinder.segment.view import View
 
 _COVERED = 0.5  # of a part's brightness must lie in a mask for the mask to claim it
 _INTACT = 0.7  # of what an instance covers must still be free, or it repeats a better one
-_LEAST_SCORE, _LEAST_TO_JOIN = 0.4, 0.7  # of being a source, for an extended instance
-_COMPACT_ODDS = 5.0  # for a lone part: the sky has far more compact sources than training does
+_LEAST_SCORE = 0.4  # of being a source, for an extended instance
 _SURE = 0.95
 _JOINING_BONUS = 0.4  # a lobe alone passes for a compact source, so the whole gets a start
 
 
 @dataclass(frozen=True)
-class Parts:
-    segments: Segments
-    source: Ints  # of each part in the source list; -1 for an island without a fit
-    island: Ints
+class Snapped:
+    """The rows of ``classes`` and ``is_giant`` are the instances, and then a blank one for -1."""
+
+    winner: Ints  # the instance that claims each part, or -1
+    classes: Floats
+    is_giant: Array
+    loose: Ints  # pixels in the masks of extended instances that are in no island
+    loose_instance: Ints
 
 
-@dataclass(frozen=True)
-class Claims:
-    """One entry for each physical source."""
-
-    masks: Segments
-    label: Array
-    score: Floats  # the probability of the label; NaN if unclassified
-    of_part: Ints  # the physical source of each part
-
-
-def split_islands(islands: Segments, gaussians: Components, sources: Sources) -> Parts:
-    """Each pixel goes to the source of the Gaussian that is brightest there."""
-    starts = np.searchsorted(gaussians.island, np.arange(len(islands) + 1))
-    best = _brightest(islands.x, islands.y, islands.ids, gaussians.gaussians, starts)
-    key = np.where(best < 0, len(sources) + islands.ids, np.append(sources.of_gaussian, 0)[best])
-    used, first, ids = np.unique(key, return_index=True, return_inverse=True)
-    source = np.where(used < len(sources), used, -1)
-    return Parts(Segments.of(islands.size, islands.index, ids), source, islands.ids[first])
-
-
-def _masked_pixels(instances: Sequence[Instance], view: View, edge: float) -> tuple[Ints, Ints]:
+def masked_pixels(instances: Sequence[Instance], view: View, edge: float) -> tuple[Ints, Ints]:
     """Each image pixel above ``edge`` sigma in each mask, and the instance that it is in."""
     if not instances:
         return np.empty(0, int), np.empty(0, int)
@@ -74,83 +49,37 @@ def preference(classes: Floats) -> Floats:
     return classes.sum(axis=1) + _JOINING_BONUS * (classes.argmax(axis=1) != COMPACT)
 
 
-def _ranked(
-    instances: Sequence[Instance], classes: Floats, several: Flags, view: View
-) -> tuple[Ints, Ints]:
-    """The instances that may claim, in their order, and the class of every instance.
-
-    ``several`` marks those that cover more than one part.
-    """
-    judged, shrink = classes.copy(), np.array([one.shrink for one in instances], int)
-    judged[~several, COMPACT] *= _COMPACT_ODDS
-    judged *= (classes.sum(axis=1) / judged.sum(axis=1))[:, None]
-    kind = judged.argmax(axis=1)
-    joins = several & (kind != COMPACT) & (shrink == 1)
-    for n in np.flatnonzero(joins).tolist():
-        judged[n] = with_link(instances[n], view)
-    likely = judged.sum(axis=1) > np.where(joins, _LEAST_TO_JOIN, _LEAST_SCORE)
+def _ranked(classes: Floats, shrink: Ints) -> Ints:
+    """The instances that may claim, in their order."""
+    likely = (classes.sum(axis=1) > _LEAST_SCORE) | (classes.argmax(axis=1) == COMPACT)
     # A coarser pass goes first, since a finer one saw only a part: unless that saw two lobes.
     whole = classes[:, np.isin(CLASSES, ["fr2", "ht"])].max(axis=1) > _SURE
-    shrink[whole & (shrink == 1)] = shrink.max(initial=1) + 1
-    order = np.lexsort([-preference(judged), -shrink])
-    return order[(likely | (kind == COMPACT))[order]], kind
+    rank = np.where(whole & (shrink == 1), shrink.max(initial=1) + 1, shrink)
+    order = np.lexsort([-preference(classes), -rank])
+    return order[likely[order]]
 
 
-def snap(parts: Parts, instances: Sequence[Instance], view: View, edge: float) -> Claims:
-    """Instances claim parts, the likeliest first. What is left forms one source an island.
-
-    An extended source also takes the pixels above ``edge`` sigma in its mask that are in no island.
-    """
+def snap(parts: Parts, instances: Sequence[Instance], view: View, edge: float) -> Snapped:
+    """Instances claim parts, the likeliest first. Masks count only above ``edge`` sigma."""
     segments = parts.segments
-    index, instance = _masked_pixels(instances, view, edge)
+    index, instance = masked_pixels(instances, view, edge)
     part = segments.id_at(index % segments.size[1], index // segments.size[1])
-    brightness = segments.sums(np.fmax(segments.values(view.snr), 1e-3))
-    pairs, pair = np.unique(
-        instance[part >= 0] * len(segments) + part[part >= 0], return_inverse=True
-    )
-    claimant, wanted = np.divmod(pairs, max(len(segments), 1))
-    covered = np.bincount(pair, view.snr.ravel()[index[part >= 0]]) > _COVERED * brightness[wanted]
+    pairs, pair = np.unique(instance[part >= 0] * len(parts) + part[part >= 0], return_inverse=True)
+    claimant, wanted = np.divmod(pairs, max(len(parts), 1))
+    held = np.bincount(pair, view.snr.ravel()[index[part >= 0]])
+    covered = held > _COVERED * parts.brightness[wanted]
 
-    classes = np.array([one.classes for one in instances]).reshape(-1, len(CLASSES))
-    likelihood = classes.sum(axis=1)
+    classes = np.array([*(one.classes for one in instances), np.zeros(len(CLASSES))])
+    shrink = np.array([*(one.shrink for one in instances), 1])
+    compact = classes.argmax(axis=1) == COMPACT
     starts = np.searchsorted(claimant[covered], np.arange(len(instances) + 1))
-    order, kind = _ranked(instances, classes, np.diff(starts) > 1, view)
-    winner = _share_out(order, kind == COMPACT, starts, wanted[covered], brightness)
+    order = _ranked(classes[:-1], shrink[:-1])
+    winner = _share_out(order, compact, starts, wanted[covered], parts.brightness)
 
-    # Sources are numbered by their first part, which does not depend on the order of the tiles.
-    key = np.where(winner >= 0, winner, len(instances) + parts.island)
-    used, first, of_part = np.unique(key, return_index=True, return_inverse=True)
-    by_first = np.argsort(first)
-    used, of_part = used[by_first], np.argsort(by_first)[of_part]
-    claimed = used < len(instances)
-    label, score = np.full(len(used), UNCLASSIFIED), np.full(len(used), np.nan)
-    label[claimed], score[claimed] = (
-        np.array(CLASSES)[kind[used[claimed]]],
-        classes[used[claimed], kind[used[claimed]]],
-    )
-
-    source_of = np.full(len(instances), -1)
-    source_of[used[claimed]] = np.flatnonzero(claimed)
-    loose = np.flatnonzero((part < 0) & (source_of[instance] >= 0) & (kind[instance] != COMPACT))
-    loose = loose[np.argsort(-likelihood[instance[loose]], kind="stable")]
+    loose = np.flatnonzero((part < 0) & np.isin(instance, winner) & ~compact[instance])
+    loose = loose[np.argsort(-classes.sum(axis=1)[instance[loose]], kind="stable")]
     loose = loose[np.unique(index[loose], return_index=True)[1]]
-    pixels = np.concatenate([segments.index, index[loose]])
-    owners = np.concatenate([of_part[segments.ids], source_of[instance[loose]]])
-    return Claims(Segments.of(segments.size, pixels, owners), label, score, of_part)
-
-
-@kernel
-def _brightest(x: Ints, y: Ints, island: Ints, gaussians: Floats, starts: Ints) -> Ints:
-    best = np.empty(len(x), np.int64)
-    for n in range(len(x)):
-        best[n], top = -1, -np.inf
-        for k in range(starts[island[n]], starts[island[n] + 1]):
-            level = math.log(abs(gaussians[k, PEAK])) - 0.5 * distance2(
-                gaussians[k], float(x[n]), float(y[n])
-            )
-            if level > top:
-                best[n], top = k, level
-    return best
+    return Snapped(winner, classes, shrink > 1, index[loose], instance[loose])
 
 
 @kernel

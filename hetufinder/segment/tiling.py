@@ -9,18 +9,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import compress, pairwise, product
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hetufinder.arrays import Array, Flags, Floats
 from hetufinder.detect.segments import Segments
 from hetufinder.parallel import in_threads
 from hetufinder.segment.backends import Backend
-from hetufinder.segment.classes import COMPACT, SMALL_PX, SOUGHT_PX
+from hetufinder.segment.classes import COMPACT, SMALL_PX, SOUGHT_PX, STRIDE
 from hetufinder.segment.view import CoarseView, View
 
-STRIDE = 32
 _GIANT_PX = 45  # in a coarse pass; the pass before it sees three times that
 _GIANT_SCORE = 0.5
 _LOBE_PX = 600  # the area, in the view, of an island that may belong to a giant
@@ -57,6 +57,24 @@ def _cells_about(points: Array, extent: Array) -> Flags:
     return lines[:, :-2] | lines[:, 1:-1] | lines[:, 2:]
 
 
+def instances_in(
+    tile: Floats,
+    sought: Flags,
+    backend: Backend,
+    origin: ArrayLike = (0, 0),
+    all_masks: bool = False,
+) -> list[Instance]:
+    """A compact source only picks a row of the source list, for which the oval in its box will do.
+
+    ``all_masks`` has the network outline those too, which takes a quarter longer.
+    """
+    boxes, classes, coarse, refined = backend.run(tile, sought, all_masks=all_masks)
+    masks = list(coarse) if all_masks else [_OVAL] * len(boxes)
+    for n, mask in zip(np.flatnonzero(classes.argmax(axis=1) != COMPACT), refined, strict=True):
+        masks[n] = mask
+    return list(map(Instance, boxes + np.tile(origin, 2) - 0.5, classes, masks))
+
+
 def find_instances(
     view: View | CoarseView,
     x: Array,
@@ -66,11 +84,7 @@ def find_instances(
     all_masks: bool = False,
     cores: int = 1,
 ) -> list[Instance]:
-    """Instances near the emission at the view's pixels ``(x, y)``; other sky is skipped.
-
-    A compact source only picks one row of the source list, for which the oval in its box will do.
-    ``all_masks`` has the network outline those too, which takes a quarter longer.
-    """
+    """Instances near the emission at the view's pixels ``(x, y)``; other sky is skipped."""
     down, across = _cuts(view.size, backend.core_px)
     halo = backend.halo_px
     limits = np.array([across[-1][1], down[-1][1]])
@@ -88,15 +102,10 @@ def find_instances(
         extent = np.minimum(last + halo, limits).astype(int) - origin
         own = (emission >= low[:, None] - SMALL_PX) & (emission < high[:, None] + SMALL_PX)
         sought = _cells_about(emission[:, own.all(axis=0)] - origin[:, None], extent)
-        tile = view.tile(*origin, *extent)
-        boxes, classes, coarse, refined = backend.run(tile, sought, all_masks=all_masks)
-        boxes = boxes + np.tile(origin, 2) - 0.5
-        centres = ((boxes[:, :2] + boxes[:, 2:]) / 2).clip(0, limits - 1)
-        masks = list(coarse) if all_masks else [_OVAL] * len(boxes)
-        for n, mask in zip(np.flatnonzero(classes.argmax(axis=1) != COMPACT), refined, strict=True):
-            masks[n] = mask
-        kept = np.flatnonzero(np.all((centres >= low) & (centres < high), axis=1))
-        return [Instance(boxes[n], classes[n], masks[n]) for n in kept]
+        found = instances_in(view.tile(*origin, *extent), sought, backend, origin, all_masks)
+        corners = np.array([one.box for one in found]).reshape(-1, 2, 2)
+        centres = corners.mean(axis=1).clip(0, limits - 1)
+        return list(compress(found, np.all((centres >= low) & (centres < high), axis=1)))
 
     return [one for tile in in_threads(run_tile, product(down, across), cores) for one in tile]
 

@@ -27,6 +27,16 @@ class View:
     offset: Floats
     size: tuple[int, int]  # rows, columns
 
+    @classmethod
+    def of_plane(cls, snr: Floats) -> View:
+        """Of an image that already has the network's pixels."""
+        return cls(snr, np.eye(2), np.zeros(2), snr.shape)
+
+    def places(self, x: Array, y: Array) -> Array:
+        """Where pixels of the image are in the view, as complex numbers."""
+        u, v = self.from_image(x, y)
+        return u + 1j * v
+
     def from_image(self, x: Array, y: Array) -> tuple[Floats, Floats]:
         (a, b), (c, d) = self.matrix
         return a * x + b * y + self.offset[0], c * x + d * y + self.offset[1]
@@ -39,9 +49,20 @@ class View:
 
     def tile(self, x0: int, y0: int, columns: int, rows: int) -> Floats:
         """Blank pixels, and those off the image, are 0."""
-        tile = np.empty((rows, columns), np.float32)
-        _resample(self.snr, self.inverse, x0, y0, tile)
-        return tile
+        u, v = np.arange(columns, dtype=float) + x0, np.arange(rows, dtype=float) + y0
+        return self.patches(np.zeros(1), np.ones(1), u[None], v[None])[0]
+
+    def patches(self, origins: Array, headings: Array, along: Floats, across: Floats) -> Floats:
+        """(n, rows, columns) the view at ``origin + heading * (along + 1j * across)``.
+
+        Places in the view are complex numbers. ``along`` is (n, columns), ``across`` (n, rows).
+        """
+        axes = np.stack([headings, 1j * headings, origins], axis=1)
+        back = self.inverse[:, :2] @ np.stack([axes.real, axes.imag], axis=1)
+        back[..., 2] += self.inverse[:, 2]
+        patches = np.empty((len(back), across.shape[1], along.shape[1]), np.float32)
+        _resample(self.snr, back, along.copy(), across.copy(), patches)
+        return patches
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,16 +136,18 @@ def _add_row(flat: Floats, firsts: Array, x: Floats, y: Floats, n: int, line: Fl
 
 
 @kernel
-def _resample(plane: Floats, back: Floats, x0: int, y0: int, tile: Floats) -> None:
+def _resample(plane: Floats, backs: Floats, along: Floats, across: Floats, patches: Floats) -> None:
     """Cubic interpolation. The beam has already removed the detail that could alias."""
-    (rows, columns), count = plane.shape, tile.shape[1]
-    firsts, dx, dy = np.empty(count, np.uint64), back[0, 0], back[1, 0]
+    (rows, columns), (height, count) = plane.shape, patches.shape[1:]
+    firsts = np.empty(count, np.uint64)
     past_x, past_y = np.empty(count, np.float32), np.empty(count, np.float32)
-    for v in range(len(tile)):
-        left = back[0, 1] * (v + y0) + back[0, 2], back[1, 1] * (v + y0) + back[1, 2]
-        line = tile[v]
+    for row in range(len(patches) * height):
+        patch, v = divmod(row, height)
+        back, steps, line = backs[patch], along[patch], patches[patch, v]
+        dx, dy, up = back[0, 0], back[1, 0], across[patch, v]
+        left = back[0, 1] * up + back[0, 2], back[1, 1] * up + back[1, 2]
         for u in range(count):
-            x, y = left[0] + dx * (u + x0), left[1] + dy * (u + x0)
+            x, y = left[0] + dx * steps[u], left[1] + dy * steps[u]
             i, j = np.floor(x), np.floor(y)
             inside = (i >= 1) & (i < columns - 2) & (j >= 1) & (j < rows - 2)
             firsts[u] = (j - 1) * columns + i - 1 if inside else 0.0
@@ -133,7 +156,7 @@ def _resample(plane: Floats, back: Floats, x0: int, y0: int, tile: Floats) -> No
             _add_row(plane.ravel()[n * columns :], firsts, past_x, past_y, n, line)
         for u in range(count):
             if line[u] != line[u]:  # beside a blank or the edge
-                x, y = left[0] + dx * (u + x0), left[1] + dy * (u + x0)
+                x, y = left[0] + dx * steps[u], left[1] + dy * steps[u]
                 inside = -0.5 < x < columns - 0.5 and -0.5 < y < rows - 0.5
                 value = plane[int(y + 0.5), int(x + 0.5)] if inside else 0.0
                 line[u] = value if value == value else 0.0

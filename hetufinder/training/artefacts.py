@@ -60,17 +60,21 @@ def sidelobes(rng: Generator, sky: Floats, beam: Floats) -> Floats:
 
 
 def cloud(rng: Generator, beam: Floats) -> Floats:
-    """A halo, a nebula or a shell, in a small image: bright, lumpy, and of none of the classes."""
-    radius = log_uniform(rng, 9, 36)
+    """A halo, a nebula, a shell or a relic, in a small image: lumpy, and of none of the classes."""
+    is_relic = rng.random() < 0.25
+    radius = log_uniform(rng, 22 if is_relic else 6, 42)
     size = 2 * int(2.2 * radius)
     y, x = (np.indices((size, size)) - size / 2) / radius
     turned = (x + 1j * y) * np.exp(2j * np.pi * rng.random())
-    distance = np.hypot(turned.real, turned.imag / rng.uniform(0.6, 1))
+    depth = turned.imag / rng.uniform(0.6, 1)
+    if is_relic:  # an arc with a sharp front, which fades behind it
+        behind = (turned.imag - rng.uniform(-0.1, 0.4) * turned.real**2) / rng.uniform(0.2, 0.5)
+        depth = behind * np.where(behind < 0, rng.uniform(1.3, 3), 1)
+    distance = np.hypot(turned.real, depth)
     distance *= 1 + 0.12 * correlated_noise(rng, size, beam, breadth=radius**2 / 12)
     shell = np.exp(-(((distance - 0.9) / rng.uniform(0.15, 0.4)) ** 2))
-    profile = (
-        shell if rng.random() < 0.25 else np.exp(-2.2 * np.abs(distance) ** rng.uniform(1.2, 3))
-    )
+    filled = np.exp(-2.2 * np.abs(distance) ** rng.uniform(1.2, 3))
+    profile = shell if not is_relic and rng.random() < 0.25 else filled
     lumps = np.exp(
         rng.uniform(0.03, 0.35) * correlated_noise(rng, size, beam, breadth=rng.uniform(2, 12))
     )

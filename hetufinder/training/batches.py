@@ -1,4 +1,4 @@
-"""Simulated skies in the form that detectron2 trains on."""
+"""Simulated skies in the forms that the detector and the close-up heads train on."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from detectron2.structures import BitMasks, Boxes, Instances
 from torch.utils.data import Dataset
 
 from hetufinder.segment.classes import CLASSES
+from hetufinder.training.closeups import Closeups, training_closeups
 from hetufinder.training.cutouts import Cutout
+from hetufinder.training.options import CLOSEUPS
 from hetufinder.training.sky import Sky, training_sky
 
 BOX_MARGIN_PX = 2  # without it the box of a faint point is smaller than a cell of the pyramid
@@ -28,7 +30,7 @@ def as_example(sky: Sky) -> dict[str, Any]:
 
 
 class Batches(Dataset):
-    """Batch ``step`` depends on the seed and the step alone, so a resumed run sees new skies."""
+    """A batch depends on the seed and its step alone, so a resumed run sees new skies."""
 
     def __init__(
         self, cutouts: Sequence[Cutout], *, seed: int, images: int, size: int, distinct: int = 0
@@ -37,6 +39,9 @@ class Batches(Dataset):
         self.cutouts, self.seed, self.images, self.size = cutouts, seed, images, size
         self.distinct = distinct
 
-    def __getitem__(self, step: int) -> list[dict[str, Any]]:
+    def __getitem__(self, which: tuple[str, int]) -> list[dict[str, Any]] | Closeups:
+        stage, step = which
         rng = np.random.default_rng([self.seed, step % self.distinct if self.distinct else step])
+        if stage == CLOSEUPS:
+            return training_closeups(rng, self.cutouts)
         return [as_example(training_sky(rng, self.size, self.cutouts)) for _ in range(self.images)]

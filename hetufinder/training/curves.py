@@ -20,16 +20,18 @@ def _save(path: Path, figure: Figure) -> None:
 
 def plot_losses(path: Path, metrics: Path) -> None:
     """Steps that a resumed run repeated count once."""
-    by_step = {row["step"]: row for row in map(json.loads, metrics.read_text().splitlines())}
-    rows = [by_step[step] for step in sorted(by_step)]
+    stages: dict[str, dict[int, dict[str, float]]] = {}
+    for row in map(json.loads, metrics.read_text().splitlines()):
+        stages.setdefault(row["stage"], {})[row["step"]] = row
     figure = Figure((11, 4.5), layout="constrained")
-    losses, accuracies = figure.subplots(1, 2)
-    for name in rows[-1]:
-        if name.startswith("loss") or name.endswith("accuracy"):
-            axes = losses if name.startswith("loss") else accuracies
-            axes.plot(sorted(by_step), [row.get(name, np.nan) for row in rows], label=name)
-    for axes in (losses, accuracies):
-        axes.set_xlabel("step")
+    for axes, (stage, rows) in zip(
+        figure.subplots(1, len(stages), squeeze=False)[0], stages.items(), strict=True
+    ):
+        steps = sorted(rows)
+        for name in rows[steps[-1]]:
+            if name.startswith("loss") or name.endswith("accuracy"):
+                axes.plot(steps, [rows[step].get(name, np.nan) for step in steps], label=name)
+        axes.set(xlabel="step", title=stage)
         axes.legend(fontsize=8)
     _save(path, figure)
 

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pycocotools import mask as rle
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from scipy.ndimage import map_coordinates
 
 from hetufinder.arrays import Array, Flags, Floats
-from hetufinder.segment.backends import Backend
-from hetufinder.segment.classes import CLASSES, COMPACT
-from hetufinder.segment.tiling import Instance, find_instances
-from hetufinder.segment.view import View
+from hetufinder.segment.classes import CLASSES
 from hetufinder.training.datasets import Example
+from hetufinder.training.finders import Finder
 
 _AREAS = {"all": (0, 1e10), "small": (0, 16**2), "medium": (16**2, 32**2), "large": (32**2, 1e10)}
 _OVERLAPS = {"0.5": 0, "0.75": 5}  # and where each is among COCO's ten
@@ -30,18 +27,6 @@ _SCORE_CUT = 0.5
 class Evaluation:
     figures: dict[str, Any]
     curves: dict[str, Floats]  # by overlap: (101 recalls, classes) precision
-
-
-def _pasted(instance: Instance, size: tuple[int, int]) -> Flags:
-    x0, y0, x1, y1 = instance.box
-    y, x = np.indices(size)
-    inside, mask = (x > x0) & (x < x1) & (y > y0) & (y < y1), np.zeros(size, bool)
-    cells = np.array([(y[inside] - y0) / (y1 - y0), (x[inside] - x0) / (x1 - x0)])
-    mask[inside] = (
-        map_coordinates(instance.mask, cells * len(instance.mask) - 0.5, order=1, mode="nearest")
-        > 0.5
-    )
-    return mask
 
 
 def _entry(image_id: int, kind: int, mask: Flags, **more: Any) -> dict[str, Any]:
@@ -77,14 +62,6 @@ def _coco(images: list[dict[str, int]], entries: list[dict[str, Any]]) -> COCO:
     return coco
 
 
-def without_refinement(backend: Backend) -> Backend:
-    def predict(inputs: Sequence[Array]) -> list[Floats]:
-        boxes, classes, coarse, _ = backend.predict(inputs)
-        return [boxes, classes, coarse, coarse[classes.argmax(axis=1) != COMPACT]]
-
-    return replace(backend, predict=predict)
-
-
 def _mean(values: Array) -> float | None:
     """COCO marks what has no truth with -1."""
     return round(float(values[values > -1].mean()), 4) if np.any(values > -1) else None
@@ -118,7 +95,7 @@ def _calibration(scores: Floats, right: Flags) -> dict[str, Any]:
     }
 
 
-def evaluate_masks(examples: Iterable[Example], backend: Backend) -> Evaluation:
+def evaluate_masks(examples: Iterable[Example], find: Finder) -> Evaluation:
     images: list[dict[str, int]] = []
     truths: list[dict[str, Any]] = []
     found = []
@@ -126,14 +103,7 @@ def evaluate_masks(examples: Iterable[Example], backend: Backend) -> Evaluation:
         size = example.snr.shape
         images.append({"id": n, "height": size[0], "width": size[1]})
         truths += _truths(n, example)
-        y, x = np.nonzero(example.snr > 2)
-        view = View(example.snr, np.eye(2), np.zeros(2), size)
-        for one in find_instances(view, x, y, backend, all_masks=True):
-            found.append(
-                _entry(
-                    n, int(one.classes.argmax()), _pasted(one, size), score=float(one.classes.max())
-                )
-            )
+        found += [_entry(n, kind, mask, score=score) for kind, mask, score in find(example.snr)]
     with redirect_stdout(io.StringIO()):
         scorer = COCOeval(_coco(images, truths), _coco(images, found), "segm")
         scorer.params.areaRng, scorer.params.areaRngLbl = list(_AREAS.values()), list(_AREAS)

@@ -9,6 +9,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ import torch
 from detectron2.engine import launch
 from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
 from hetufinder.errors import InputError
@@ -29,13 +32,14 @@ from hetufinder.segment.backends import SHIPPED_CHECKPOINT
 from hetufinder.training.batches import Batches
 from hetufinder.training.curves import plot_losses
 from hetufinder.training.cutouts import Cutout, load_cutouts
-from hetufinder.training.options import Schedule, TrainOptions, schedule_of
+from hetufinder.training.options import CLOSEUPS, Schedule, TrainOptions, schedule_of
+from hetufinder.training.replay import Replay
 
 _REPORT_STEPS = 20
 _CHECKPOINT_SECONDS = 120
 
 
-def _optimizer(model: HetuV2, schedule: Schedule) -> torch.optim.Optimizer:
+def _optimizer(model: HetuV2, schedule: Schedule) -> Optimizer:
     weights = [p for p in model.parameters() if p.ndim > 1]
     biases = [p for p in model.parameters() if p.ndim <= 1]
     decay = 1e-4 if schedule.is_papers else 0.03
@@ -65,7 +69,7 @@ def _starting_point(options: TrainOptions) -> tuple[HetuV2, dict[str, Any]]:
     return model, state if path == own else {}
 
 
-def _report(path: Path, events: EventStorage, step: int, seconds: float) -> None:
+def _report(path: Path, events: EventStorage, **when: Any) -> None:
     names = [
         name
         for name in events.histories()
@@ -75,60 +79,61 @@ def _report(path: Path, events: EventStorage, step: int, seconds: float) -> None
         name.rpartition("/")[2]: round(events.history(name).avg(_REPORT_STEPS), 4) for name in names
     }
     with path.open("a") as log:
-        print(json.dumps({"step": step, "seconds": round(seconds)} | means), file=log)
+        print(json.dumps(when | means), file=log)
+    events.histories().clear()
+
+
+def _learn(network: nn.Module, optimizer: Optimizer, batch: Any, rate: float) -> dict[str, float]:
+    """One step, and its losses."""
+    for group in optimizer.param_groups:
+        group["lr"] = rate
+    losses = network(batch)
+    optimizer.zero_grad()
+    torch.stack(list(losses.values())).sum().backward()
+    torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0, error_if_nonfinite=True)
+    optimizer.step()
+    return {name: loss.item() for name, loss in losses.items()}
 
 
 def _run(options: TrainOptions, cutouts: Sequence[Cutout]) -> None:
     schedule, folder = schedule_of(options), Path(options.outdir).expanduser()
     rank, ranks = comm.get_rank(), comm.get_world_size()
     cores = max(cores_for(options.ncores) // ranks, 1)
-    workers = (cores + 2) // 4  # simulating a batch takes about a quarter of a step
+    workers = (cores + 2) // 4  # simulating a batch takes less time than learning from it
     torch.set_num_threads(cores - workers)
     model, state = _starting_point(options)
-    optimizer, first = (
-        _optimizer(model.to(options.hetu_device).train(), schedule),
-        state.get("step", 0),
-    )
+    optimizer = _optimizer(model.to(options.hetu_device).train(), schedule)
     if state:
         optimizer.load_state_dict(state["optimizer"])
     network = DistributedDataParallel(model, find_unused_parameters=True) if ranks > 1 else model
 
-    share = len(range(rank, schedule.batch, ranks))
     batches = Batches(
         cutouts,
         seed=options.seed + 10**6 * rank,
-        images=share,
+        images=len(range(rank, schedule.batch, ranks)),
         size=schedule.size,
         distinct=options.distinct_batches,
     )
-    steps = range(first, schedule.iterations)
+    done, replay = state.get("done", dict.fromkeys(schedule.steps, 0)), Replay(batches.seed)
+    steps = [(stage, n) for stage, last in schedule.steps.items() for n in range(done[stage], last)]
     loader = DataLoader(
-        batches, batch_size=None, sampler=steps, collate_fn=list, num_workers=workers
+        batches, batch_size=None, sampler=steps, collate_fn=copy, num_workers=workers
     )
     saved = time.monotonic()
     began = saved - state.get("seconds", 0.0)
-    with (
-        EventStorage(first) as events,
-        warnings.catch_warnings(action="ignore", category=UserWarning),
-    ):
-        for done, batch in enumerate(loader, start=first + 1):
-            for group in optimizer.param_groups:
-                group["lr"] = schedule.rate_at(done - 1)
-            losses = network(batch)
-            optimizer.zero_grad()
-            torch.stack(list(losses.values())).sum().backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0, error_if_nonfinite=True)
-            optimizer.step()
-            events.put_scalars(**{name: loss.item() for name, loss in losses.items()})
-            last, now = done == schedule.iterations, time.monotonic()
-            if rank == 0 and (last or done % _REPORT_STEPS == 0):
-                _report(folder / "metrics.jsonl", events, done, now - began)
+    with EventStorage() as events, warnings.catch_warnings(action="ignore", category=UserWarning):
+        for (stage, step), new in zip(steps, loader, strict=True):
+            batch = replay.batch_after(new) if stage == CLOSEUPS else new
+            events.put_scalars(**_learn(network, optimizer, batch, schedule.rate_at(step, stage)))
+            done[stage], now = step + 1, time.monotonic()
+            last = done[stage] == schedule.steps[stage]
+            if rank == 0 and (last or done[stage] % _REPORT_STEPS == 0):
+                when = {"stage": stage, "step": done[stage], "seconds": round(now - began)}
+                _report(folder / "metrics.jsonl", events, **when)
             if rank == 0 and (last or now - saved > _CHECKPOINT_SECONDS):
-                state, saved = (
-                    {"step": done, "seconds": now - began, "optimizer": optimizer.state_dict()},
-                    now,
-                )
+                state = {"done": done, "seconds": now - began, "optimizer": optimizer.state_dict()}
                 save_checkpoint(folder / "checkpoint.pt", model, **state)
+                saved = now
 
 
 def _run_on_cpu(rank: int, meeting: str, options: TrainOptions, cutouts: Sequence[Cutout]) -> None:
@@ -146,6 +151,8 @@ def train(options: TrainOptions) -> Path:
         raise InputError(
             "size must be a multiple of 32, and batch at least the number of processes."
         )
+    if not any(schedule.steps.values()):
+        raise InputError("There is nothing to train. Give iterations or closeup_iterations.")
     if options.hetu_device == "cuda" and torch.cuda.device_count() < options.processes:
         raise InputError(
             f"torch finds {torch.cuda.device_count()} GPUs, and each process needs one."

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from hetufinder.definitions import option
 from hetufinder.values import choice, integer, many, number, text
 
+DETECTOR, CLOSEUPS = "detector", "closeups"  # the stages of a run
+
 
 @dataclass(frozen=True)
 class TrainOptions:
@@ -22,9 +24,14 @@ class TrainOptions:
         None, text, "First weights: 'shipped' or a checkpoint (.pt); None starts at random."
     )
     iterations: int | None = option(
-        None, integer(1), "Steps in all; None is 45,000, or the paper's 270,000."
+        None, integer(0), "Steps of the detector; None is 45,000, or the paper's 270,000."
     )
-    batch: int | None = option(None, integer(1), "Skies in a step; None is 4, or the paper's 9.")
+    closeup_iterations: int | None = option(
+        None, integer(0), "Steps of the close-up heads, which follow; None is as many again."
+    )
+    batch: int | None = option(
+        None, integer(1), "Skies in a detector's step; None is 4, or the paper's 9."
+    )
     rate: float | None = option(
         None, number(above=0), "Peak learning rate; None is 0.002, or 0.01."
     )
@@ -42,17 +49,26 @@ class TrainOptions:
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
-    """AdamW on a cosine for the small config; the paper's SGD with two drops for its own."""
+    """AdamW on a cosine for the small config; the paper's SGD with two drops for its own.
+
+    Each stage goes through the rates on its own.
+    """
 
     iterations: int
+    closeup_iterations: int
     batch: int
     rate: float
     size: int
     is_papers: bool
 
-    def rate_at(self, step: int) -> float:
-        warm_up = min(1.0, (step + 1) / min(1000 if self.is_papers else 300, self.iterations / 10))
-        done = step / self.iterations
+    @property
+    def steps(self) -> dict[str, int]:
+        return {DETECTOR: self.iterations, CLOSEUPS: self.closeup_iterations}
+
+    def rate_at(self, step: int, stage: str = DETECTOR) -> float:
+        count = self.steps[stage]
+        warm_up = min(1.0, (step + 1) / min(1000 if self.is_papers else 300, count / 10))
+        done = step / count
         if self.is_papers:
             return self.rate * warm_up * 0.1 ** ((done >= 21 / 27) + (done >= 25 / 27))
         return self.rate * warm_up * (0.505 + 0.495 * math.cos(math.pi * done))
@@ -60,9 +76,11 @@ class Schedule:
 
 def schedule_of(options: TrainOptions) -> Schedule:
     usual = (
-        Schedule(270_000, 9, 0.01, 128, True)
+        Schedule(270_000, 0, 9, 0.01, 128, True)
         if options.config == "paper"
-        else Schedule(45_000, 4, 2e-3, 192, False)
+        else Schedule(45_000, 0, 4, 2e-3, 192, False)
     )
-    given = {name: getattr(options, name) for name in ("iterations", "batch", "rate", "size")}
-    return replace(usual, **{name: value for name, value in given.items() if value})
+    names = ("iterations", "closeup_iterations", "batch", "rate", "size")
+    given = {name: value for name in names if (value := getattr(options, name)) is not None}
+    given.setdefault("closeup_iterations", given.get("iterations", usual.iterations))
+    return replace(usual, **given)

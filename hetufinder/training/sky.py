@@ -151,24 +151,26 @@ def populate(
     compact: int,
     extended: int,
     real: Sequence[Stamp] = (),
+    overlapping: bool = False,
 ) -> tuple[Placed, ...]:
     """Scatter sources over a square sky.
 
     Galaxies are far commoner here than on the sky. So that the network does not learn to join
-    whatever lies together, blends and chance neighbours are made commoner too.
+    whatever lies together, blends and chance neighbours are made commoner too. With
+    ``overlapping``, compact sources fall anywhere, on other sources too.
     """
     taken, width = np.zeros((size, size), bool), _beam_width(beam)
     labels = rng.choice(list(_EXTENDED_SHARES), extended, p=list(_EXTENDED_SHARES.values()))
     galaxies = [*real, *(extended_stamp(rng, beam, str(label)) for label in labels)]
     sources = [_place(rng, one, taken, one.mask | (rng.random() < 0.85)) for one in galaxies]
     for stamp in (compact_stamp(rng, beam) for _ in range(compact)):
-        sources.append(_place(rng, stamp, taken, stamp.mask))
+        sources.append(_place(rng, stamp, taken, stamp.mask & (not overlapping)))
     for first in [source for source in sources if source is not None]:
         if first.stamp.label == "cs" and rng.random() < 0.05:
             snr = max(4.5, float(first.stamp.pixels.max()) * log_uniform(rng, 0.2, 1))
             blend, gap_px = compact_stamp(rng, beam, snr), rng.uniform(1.4, 4) * width
             sources.append(_place(rng, blend, taken, False, first, gap_px))
-        elif rng.random() < 0.2:
+        elif not overlapping and rng.random() < 0.2:
             stranger, gap_px = compact_stamp(rng, beam), rng.uniform(2.5, 12) * width
             sources.append(_place(rng, stranger, taken, stranger.mask, first, gap_px))
     return tuple(source for source in sources if source is not None)
@@ -183,10 +185,12 @@ def observe(sources: Sequence[Placed], noise: Floats) -> Floats:
     return sky + noise * np.sqrt(np.maximum(variance, 0))
 
 
-def _real_stamps(rng: Generator, cutouts: Sequence[Cutout], beam: Floats) -> list[Stamp]:
+def _real_stamps(
+    rng: Generator, cutouts: Sequence[Cutout], beam: Floats, count: int
+) -> list[Stamp]:
     weights = np.array([cutout.weight for cutout in cutouts])
     stamps = []
-    for index in rng.choice(len(cutouts), rng.integers(2, 7), p=weights / weights.sum()):
+    for index in rng.choice(len(cutouts), count, p=weights / weights.sum()):
         cutout = cutouts[index]
         scale = _beam_width(beam) / BEAM_PX * rng.uniform(0.95, 1.2)
         pixels, window, mask = cutout.turned(rng, scale)
@@ -197,14 +201,17 @@ def _real_stamps(rng: Generator, cutouts: Sequence[Cutout], beam: Floats) -> lis
     return stamps
 
 
-def training_sky(rng: Generator, size: int, cutouts: Sequence[Cutout] = ()) -> Sky:
+def training_sky(
+    rng: Generator, size: int, cutouts: Sequence[Cutout] = (), *, overlapping: bool = False
+) -> Sky:
     """A sky as the network meets it, from empty to crowded, with real galaxies among the rest."""
     width, ratio = BEAM_PX * rng.uniform(0.9, 1.15), np.sqrt(rng.uniform(1, MAX_BEAM_RATIO + 0.05))
     beam = gauss.shape_of(width * ratio, width / ratio, rng.uniform(0, 180))
     scale = (size / 192) ** 2 * (rng.random() > 0.02)
     clipped = rng.random() < 0.15  # some images are published with their noise cut away
     with_real = cutouts and scale and (clipped or rng.random() < 0.65)
-    real = _real_stamps(rng, cutouts, beam) if with_real else []
+    count = round(max(scale, 1) * rng.integers(2, 7)) if with_real else 0
+    real = _real_stamps(rng, cutouts, beam, count) if count else []
     sources = populate(
         rng,
         size,
@@ -212,9 +219,10 @@ def training_sky(rng: Generator, size: int, cutouts: Sequence[Cutout] = ()) -> S
         compact=rng.poisson(scale * log_uniform(rng, 2, 36)),
         extended=rng.poisson(scale * (2 if real else 5)),
         real=real,
+        overlapping=overlapping,
     )
     snr = observe(sources, artefacts.survey_noise(rng, size, beam))
-    if rng.random() < 0.3:
+    for _ in range(rng.poisson(0.3 * (size / 192) ** 2)):
         _add_cloud(rng, snr, sources, beam)
     if snr.max() > 80 and rng.random() < 0.17:
         snr += artefacts.sidelobes(rng, np.where(snr > 10, snr, 0), beam)

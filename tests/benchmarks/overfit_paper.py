@@ -10,6 +10,7 @@ import sys
 import tempfile
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from hetufinder.network.config import CONFIGS, PAPER
 from hetufinder.segment.backends import load_backend
 from hetufinder.training.datasets import Annotation, Example
 from hetufinder.training.evaluation import evaluate_masks
+from hetufinder.training.finders import detected
 from hetufinder.training.sky import training_sky
 
 SIZE = 64
@@ -60,12 +62,13 @@ if __name__ == "__main__":
             config="paper",
             size=SIZE,
             batch=2,
+            closeup_iterations=0,
             distinct_batches=1,
             seed=seed,
             **vars(arguments),
         )
         rows = [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
-        figures = evaluate_masks(examples, load_backend(str(model))).figures
+        figures = evaluate_masks(examples, partial(detected, load_backend(str(model)))).figures
     losses = [round(sum(v for k, v in row.items() if k.startswith("loss")), 3) for row in rows]
     sources = [one.label for example in examples for one in example.annotations]
     print(

@@ -13,6 +13,7 @@ from hetufinder.image.gaussians import shape_of
 from hetufinder.segment.backends import SHIPPED_CHECKPOINT, load_backend
 from hetufinder.segment.classes import COMPACT
 from hetufinder.training.artefacts import correlated_noise
+from hetufinder.training.closeups import training_closeups
 from hetufinder.training.sky import observe, populate
 from skies import blob, run, sky, table
 
@@ -65,6 +66,16 @@ def test_onnx_and_torch_give_the_same_instances(name, fresh_export):
             assert np.sum(np.abs(found - wanted) > 1e-3) <= 1e-4 * found.size  # ties among nodes
 
 
+@pytest.mark.parametrize("count", [1, 7])
+def test_onnx_and_torch_judge_closeups_alike(count, fresh_export):
+    pairs, _, sources, _ = (one[:count] for one in training_closeups(np.random.default_rng(2)))
+    wanted = load_backend(str(SHIPPED_CHECKPOINT))
+    for found in map(load_backend, (None, fresh_export)):
+        assert found.links(pairs).shape == (count,) and found.labels(sources).shape == (count, 6)
+        assert_allclose(found.links(pairs), wanted.links(pairs), atol=1e-3)
+        assert_allclose(found.labels(sources), wanted.labels(sources), atol=1e-3)
+
+
 def test_the_boxes_and_scores_are_those_of_detectron2s_own_layers():
     import torch
     from detectron2.structures import Boxes, ImageList, pairwise_iou
@@ -89,6 +100,17 @@ def test_the_boxes_and_scores_are_those_of_detectron2s_own_layers():
         np.abs(theirs.scores.numpy() - classes.max(axis=1)[sure, None]) < 1e-3
     )
     assert sure.sum() > 3 and same.any(axis=1).all()
+
+
+def test_inference_makes_no_tensor_on_the_default_device():
+    """On a GPU the default device is not the model's. Here the default one holds no data."""
+    import torch
+
+    backend, snr = load_backend(str(SHIPPED_CHECKPOINT)), TILES["some"][0]()
+    with torch.device("meta"):
+        outputs = backend.run(snr)
+    for found, wanted in zip(outputs, backend.run(snr), strict=True):
+        assert np.array_equal(found, wanted)
 
 
 def test_overlaps_are_detectron2s():
@@ -126,17 +148,41 @@ def test_only_extended_instances_are_refined_and_only_at_their_edges():
     assert 0.001 < np.mean((before > 0.5) != (refined > 0.5)) < 0.05
 
 
-def losses(folder):
+def losses(folder, stage="detector"):
     rows = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
-    return {row["step"]: sum(v for k, v in row.items() if k.startswith("loss")) for row in rows}
+    return {
+        row["step"]: sum(v for k, v in row.items() if k.startswith("loss"))
+        for row in rows
+        if row["stage"] == stage
+    }
 
 
 def test_training_learns_resumes_and_ends_with_a_model_that_loads():
     options = {"outdir": "run", "size": 96, "batch": 2, "distinct_batches": 1, "ncores": 1}
     hetutasks.train(iterations=20, **options)
     model = hetutasks.train(iterations=80, **options)
-    assert list(losses("run")) == [20, 40, 60, 80] and losses("run")[80] < 0.75 * losses("run")[20]
+    for stage in ("detector", "closeups"):
+        by_step = losses("run", stage)
+        assert list(by_step) == [20, 40, 60, 80] and by_step[80] < 0.75 * by_step[20]
     assert Path("run/losses.png").exists() and run(sky(), hetu_do=True, hetu_model=model).nsrc == 4
+
+
+def test_each_stage_trains_only_its_own_part():
+    snr, closeups = TILES["some"][0](), training_closeups(np.random.default_rng(1))
+
+    def changed(**steps):
+        hetutasks.train(folder := next(iter(steps)), start_from="shipped", size=96, **steps)
+        old, new = map(load_backend, (str(SHIPPED_CHECKPOINT), f"{folder}/checkpoint.pt"))
+        return [
+            not np.array_equal(old.run(snr)[1], new.run(snr)[1]),
+            not np.array_equal(old.links(closeups.pairs), new.links(closeups.pairs)),
+            not np.array_equal(old.labels(closeups.sources), new.labels(closeups.sources)),
+        ]
+
+    assert changed(iterations=2, closeup_iterations=0) == [True, False, False]
+    assert changed(closeup_iterations=2, iterations=0) == [False, True, True]
+    with pytest.raises(RuntimeError, match="nothing to train"):
+        hetutasks.train(iterations=0)
 
 
 def test_two_processes_fine_tune_the_shipped_model_on_annotated_sources():

@@ -87,43 +87,80 @@ def test_empty_sky_is_not_shown_to_the_network(monkeypatch):
 
     def backend(inputs):
         sizes.append(inputs[0].size)
-        return np.empty((0, 4)), np.empty((0, 5)), [], []
+        return np.empty((0, 4)), np.empty((0, 5)), [], [], [], []
 
     monkeypatch.setattr(pipeline, "load_backend", lambda *_: Backend(backend, 1152, 96))
     run(sky([(900, 700, 0.01)], (1500, 1500)), hetu_do=True, thresh_pix=7)
     assert 0 < sum(sizes) < 0.1 * 1200**2
 
 
+def with_opinions(monkeypatch, instances, link=0.0, closeup=(0.2, 0.2, 0.2, 0.2, 0.2, 0)):
+    """A network that finds these instances, and says the same of every close-up."""
+
+    def predict(inputs):
+        pairs, sources = inputs[3:]
+        return *[None] * 4, np.full(len(pairs), link), np.tile(closeup, (len(sources), 1))
+
+    monkeypatch.setattr(pipeline, "find_instances", lambda *_, **__: list(instances))
+    monkeypatch.setattr(pipeline, "load_backend", lambda *_: Backend(predict, 1152, 128))
+
+
+BAND = (np.abs(np.subtract.outer(np.arange(28), np.arange(28))) < 6).astype("f4")
+GALAXY = Instance(np.array([40.0, 40, 80, 80]), np.array([0, 0.1, 0.8, 0, 0]), BAND)
+LOBES_AND_STRANGER = [(46, 46, 0.02), (74, 74, 0.01), (74, 46, 0.005)]
+
+
 def test_masks_claim_by_pixel_not_by_box_and_the_better_instance_wins(monkeypatch):
-    band = np.abs(np.subtract.outer(np.arange(28), np.arange(28))) < 6
-    galaxy = Instance(
-        np.array([40.0, 40, 100, 100]), np.array([0, 0.1, 0.8, 0, 0]), band.astype("f4")
-    )
-    weaker = Instance(galaxy.box, np.array([0, 0, 0, 0.5, 0]), galaxy.mask)
+    weaker = Instance(GALAXY.box, np.array([0, 0, 0, 0.5, 0]), BAND)
     lobe = Instance(
-        np.array([44.0, 44, 56, 56]), np.array([0.6, 0, 0, 0, 0]), np.ones((28, 28), "f4")
+        np.array([40.0, 40, 52, 52]), np.array([0.6, 0, 0, 0, 0]), np.ones((28, 28), "f4")
     )
-    monkeypatch.setattr(pipeline, "find_instances", lambda *_, **__: [lobe, weaker, galaxy])
-    hdu = sky([(50, 50, 0.02), (90, 90, 0.01), (90, 50, 0.005)], beam=(3, 3, 0))
-    joined, stranger = table(run(hdu, hetu_do=True), "hetu")
+    with_opinions(monkeypatch, [lobe, weaker, GALAXY], link=-1.4)
+    joined, stranger = table(run(sky(LOBES_AND_STRANGER, beam=(3, 3, 0)), hetu_do=True), "hetu")
     assert (joined["label"], stranger["label"]) == ("fr2", "unclassified")
-    assert_allclose(
-        [joined["score"], joined["int_flux"], stranger["int_flux"]], [0.8, 0.03, 0.005], atol=1e-3
-    )
+    assert_allclose([joined["int_flux"], stranger["int_flux"]], [0.03, 0.005], atol=1e-3)
+
+
+def test_a_closeup_can_part_what_the_detector_joined(monkeypatch):
+    with_opinions(monkeypatch, [GALAXY], link=-5.0, closeup=(0.9, 0.1, 0, 0, 0, 0))
+    rows = table(run(sky(LOBES_AND_STRANGER, beam=(3, 3, 0)), hetu_do=True), "hetu")
+    assert list(rows["label"]) == ["cs", "cs", "unclassified"]
+    assert_allclose(rows["int_flux"], [0.02, 0.01, 0.005], atol=5e-4)
+
+
+def test_a_doubtful_link_lowers_the_score(monkeypatch):
+    scores = []
+    for link in (-1.4, 9.0):
+        with_opinions(monkeypatch, [GALAXY], link, closeup=(0, 0, 1, 0, 0, 0))
+        hdu = sky(LOBES_AND_STRANGER[:2], beam=(3, 3, 0))
+        scores += list(table(run(hdu, hetu_do=True), "hetu")["score"])
+    assert 0.5 < scores[0] < 0.7 and scores[1] > 0.99
+
+
+def test_what_a_closeup_takes_for_no_galaxy_is_unclassified(monkeypatch):
+    with_opinions(monkeypatch, [GALAXY], link=5.0, closeup=(0, 0, 0.1, 0, 0, 0.9))
+    rows = table(run(sky(LOBES_AND_STRANGER[:2], beam=(3, 3, 0)), hetu_do=True), "hetu")
+    assert list(rows["label"]) == ["unclassified"] * 2 and np.isnan(rows["score"]).all()
+
+
+@pytest.mark.parametrize(("gap", "joined"), [(200, True), (20, False)])
+def test_a_doubtful_pair_is_joined_only_where_neighbours_are_rare(monkeypatch, gap, joined):
+    others = [(x, y, 0.002) for x in range(10, 400, gap) for y in range(110, 400, gap)]
+    with_opinions(monkeypatch, [GALAXY], link=-1.2)
+    hdu = sky([*LOBES_AND_STRANGER[:2], *others], (400, 400), beam=(3, 3, 0))
+    brightest = table(run(hdu, hetu_do=True), "hetu")["int_flux"][0]
+    assert brightest == pytest.approx(0.03 if joined else 0.02, abs=1e-3)
 
 
 @pytest.mark.parametrize("angle_deg", [0, 30, 135])
-@pytest.mark.parametrize(("bridge_sigma", "rows"), [(0, 2), (1.8, 1)])
-def test_a_doubtful_double_is_joined_only_over_a_bridge(monkeypatch, angle_deg, bridge_sigma, rows):
+@pytest.mark.parametrize(("bridge_sigma", "rows"), [(0, 2), (2.0, 1)])
+def test_faint_peaks_are_joined_only_over_a_bridge(monkeypatch, angle_deg, bridge_sigma, rows):
     along = np.linspace(-15, 15, 31) * np.exp(1j * np.deg2rad(angle_deg)) + 70 + 70j
     peaks = np.r_[12, np.full(29, bridge_sigma / 3.2), 12] * RMS  # a beam is 3.2 of these long
-    y, x = np.mgrid[45:95:112j, 45:95:112j]
-    mask = (np.abs(x + 1j * y - along[[0, -1], None, None]).min(axis=0) < 3.5).astype("f4")
-    double = Instance(np.array([45.0, 45, 95, 95]), np.array([0, 0, 0.6, 0, 0]), mask)
-    monkeypatch.setattr(pipeline, "find_instances", lambda *_, **__: [double])
     hdu = sky(list(zip(along.real, along.imag, peaks, strict=True)), beam=(3, 3, 0))
-    found = table(run(hdu, hetu_do=True), "hetu")
-    assert len(found) == rows and (rows == 2 or found["score"][0] == pytest.approx(0.6))
+    assert len(table(run(hdu, hetu_do=True), "hetu")) == rows
+    monkeypatch.setattr(pipeline, "find_instances", lambda *_, **__: [])
+    assert len(table(run(hdu, hetu_do=True), "hetu")) == rows
 
 
 def test_a_bad_model_file_is_named(tmp_path):

@@ -1,6 +1,7 @@
 """Simulating, annotating and scoring."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from hetufinder.training import morphology
 from hetufinder.training.cutouts import load_cutouts
 from hetufinder.training.datasets import read_dataset
 from hetufinder.training.evaluation import evaluate_masks
+from hetufinder.training.finders import detected
 from hetufinder.training.options import TrainOptions, schedule_of
 from hetufinder.training.sky import training_sky
 from skies import saved, sky
@@ -142,7 +144,9 @@ def test_a_perfect_model_scores_one_and_a_mislabelling_one_less():
             999,
         )
 
-    right, wrong = (evaluate_masks([example], oracle(shift)).figures for shift in (0, 1))
+    right, wrong = (
+        evaluate_masks([example], partial(detected, oracle(shift))).figures for shift in (0, 1)
+    )
     assert (
         right["AP"],
         right["overlap_0.75"]["recall"],
@@ -159,6 +163,8 @@ def test_evaluate_scores_the_shipped_model():
     figures = hetutasks.evaluate(hetutasks.simulate(count=25, seed=77))
     assert figures == json.loads(Path("hetu_evaluation/evaluation.json").read_text())
     assert figures["overlap_0.5"]["AP"] > 0.6 and Path("hetu_evaluation/precision.png").exists()
+    rows = figures["catalogue"]
+    assert rows["overlap_0.5"]["precision"] > 0.75 and rows["calibration"]["expected_error"] < 0.15
 
 
 def test_the_papers_schedule():

@@ -1,0 +1,55 @@
+"""The heads that judge close-ups: whether two peaks are one source, and the class of a source."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hetufinder.network.backbone import Residual, conv, half_precision, stretched
+from hetufinder.segment.classes import CLASSES, PAIR_SHAPE, SOURCE_SHAPE
+
+
+class CloseupHead(nn.Module):
+    """From close-ups (N, *shape) to logits (N, outputs). Each stage halves the rows and columns."""
+
+    def __init__(
+        self, shape: tuple[int, ...], widths: tuple[int, ...], blocks: tuple[int, ...], outputs: int
+    ) -> None:
+        super().__init__()
+        layers: list[nn.Module] = []
+        for before, width, count in zip((shape[0] + 2, *widths), widths, blocks, strict=False):
+            layers += [conv(before, width, stride=2), *(Residual(width) for _ in range(count))]
+        self.stages = nn.Sequential(*layers)
+        cells = math.prod(math.ceil(side / 2 ** len(widths)) for side in shape[1:])
+        self.decide = nn.Sequential(
+            nn.Linear(cells * widths[-1], 128), nn.ReLU(), nn.Linear(128, outputs)
+        )
+
+    def forward(self, closeups: Tensor) -> Tensor:
+        snr, rest = closeups[:, :1], closeups[:, 1:]
+        judged = snr * rest[:, 1:] if rest.shape[1] > 1 else snr
+        relative = 3 * (snr / judged.amax(dim=(2, 3), keepdim=True).clamp(min=1)).clamp(-1, 1.5)
+        planes = torch.cat([stretched(snr), relative, rest], dim=1)
+        with half_precision(self, planes) as planes:
+            return self.decide(self.stages(planes).flatten(1)).float()
+
+
+class CloseupHeads(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.link = CloseupHead(PAIR_SHAPE, (16, 32, 64), (0, 1, 1), 1)
+        self.label = CloseupHead(SOURCE_SHAPE, (16, 32, 64, 96), (0, 1, 1, 0), len(CLASSES) + 1)
+
+    def forward(self, pairs: Tensor, sources: Tensor) -> tuple[Tensor, Tensor]:
+        """The log odds of each link, and the logits of each source's class."""
+        return self.link(pairs)[:, 0], self.label(sources)
+
+    def losses(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        odds, logits = self(batch["pairs"], batch["sources"])
+        return {
+            "loss_link": functional.binary_cross_entropy_with_logits(odds, batch["linked"]),
+            "loss_label": functional.cross_entropy(logits, batch["classes"], label_smoothing=0.03),
+        }

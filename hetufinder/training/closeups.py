@@ -1,0 +1,103 @@
+"""The close-ups of a training sky, with the right answer to each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy import ndimage
+
+from hetufinder.arrays import Array, Floats, Ints
+from hetufinder.segment.classes import CLASSES, EDGE_SIGMA
+from hetufinder.segment.closeups import pair_closeups, source_closeup
+from hetufinder.segment.pairs import may_be_bridged, neighbours
+from hetufinder.segment.view import View
+from hetufinder.training.cutouts import Cutout
+from hetufinder.training.sky import Sky, training_sky
+
+_SIZE = 384
+_PEAK_SIGMA = 4.5
+_MOST_PAIRS = 160
+_UNBRIDGED = 0.15  # of those pairs are shown, since the detector may ask about any
+_ALL_SHOWN_PX = 40  # most pairs are wider, and by chance
+_CLOUD_PX = 25
+_AROUND = np.ones((3, 3), bool)
+
+
+class Closeups(NamedTuple):
+    pairs: Floats
+    linked: Array
+    sources: Floats
+    classes: Ints  # one past the last for emission of no class
+
+
+def _owners(sky: Sky) -> Ints:
+    """The source that gives each pixel most of its brightness, or -1."""
+    owners, best = np.full(sky.snr.shape, -1), np.maximum(0.3 * sky.snr, 1)
+    for n, source in enumerate(sky.sources):
+        wins = source.stamp.pixels > best[source.window]
+        owners[source.window][wins], best[source.window][wins] = n, source.stamp.pixels[wins]
+    return owners
+
+
+def _peaks(rng: Generator, snr: Floats) -> tuple[Array, Ints, Ints]:
+    """Places, rows and columns of the summits, brightest first, a little off as fitted ones are."""
+    y, x = np.array(np.nonzero(snr[2:-2, 2:-2] > _PEAK_SIGMA)) + 2
+    dy, dx = np.mgrid[-1:2, -1:2].reshape(2, -1, 1)
+    tops = np.flatnonzero(snr[y, x] >= snr[y + dy, x + dx].max(axis=0))
+    tops = tops[np.argsort(-snr[y[tops], x[tops]], kind="stable")]
+    y, x = y[tops], x[tops]
+    weights = np.maximum(snr[y + dy, x + dx], 0) ** 3
+    places = x + 1j * y + 1.3 * np.sum(weights * (dx + 1j * dy), axis=0) / weights.sum(axis=0)
+    return places + rng.normal(0, 0.25, (len(x), 2)) @ [1, 1j], y, x
+
+
+def _pairs(rng: Generator, view: View, owners: Ints) -> tuple[Floats, Array]:
+    """Which pairs are shown depends on the image alone, so the odds stay those of the sky."""
+    places, y, x = _peaks(rng, view.snr)
+    pairs, owner = neighbours(places), owners[y, x]
+    shown = may_be_bridged(view, *places[pairs.T]) | (rng.random(len(pairs)) < _UNBRIDGED)
+    island = ndimage.label(view.snr > EDGE_SIGMA, _AROUND)[0][y, x]
+    crowding = np.bincount(island)[island][pairs].prod(axis=1)  # knots of one island teach little
+    shown &= rng.random(len(pairs)) * crowding < 3
+    shown &= rng.random(len(pairs)) * np.abs(np.subtract(*places[pairs.T])) < _ALL_SHOWN_PX
+    first, second = rng.permutation(pairs[shown])[:_MOST_PAIRS].T
+    linked = (owner[first] == owner[second]) & (owner[first] >= 0)
+    return pair_closeups(view, places[first], places[second]), linked
+
+
+def _masks(rng: Generator, sky: Sky, owners: Ints) -> list[tuple[Ints, Ints, int]]:
+    """Rows, columns and class of each galaxy, a few compact sources, and emission of no class."""
+    masks, compact = list[tuple[Ints, Ints, int]](), 0
+    for source in sky.sources:
+        compact += source.stamp.label == "cs"
+        if source.stamp.label == "cs" and compact > 4:
+            continue
+        near = ndimage.binary_dilation(source.stamp.mask, _AROUND, rng.integers(1, 4))
+        snr = sky.snr[source.window]
+        pieces, count = ndimage.label(near & (snr > EDGE_SIGMA * rng.uniform(0.9, 1.2)), _AROUND)
+        seen = np.bincount(pieces[snr > 5], minlength=count + 1) > 0
+        kept = seen | (rng.random(count + 1) < rng.random())
+        if seen[1:].any():
+            y, x = np.nonzero(kept[pieces] & (pieces > 0))
+            masks.append((y + source.y0, x + source.x0, CLASSES.index(source.stamp.label)))
+    islands, _ = ndimage.label((sky.snr > EDGE_SIGMA) & (owners < 0), _AROUND)
+    areas = np.bincount(islands.ravel())
+    for island in np.argsort(-areas[1:], kind="stable")[:3] + 1:
+        y, x = np.nonzero(islands == island)
+        if len(x) > _CLOUD_PX and sky.snr[y, x].max() > 5:
+            masks.append((y, x, len(CLASSES)))
+    return masks
+
+
+def training_closeups(rng: Generator, cutouts: Sequence[Cutout] = ()) -> Closeups:
+    """Those of one new sky, which has at least one of each kind."""
+    while True:
+        sky = training_sky(rng, _SIZE, cutouts, overlapping=True)
+        view, owners = View.of_plane(sky.snr), _owners(sky)
+        (pairs, linked), masks = _pairs(rng, view, owners), _masks(rng, sky, owners)
+        if len(pairs) and masks:
+            sources = np.stack([source_closeup(view, x, y) for y, x, _ in masks])
+            return Closeups(pairs, linked, sources, np.array([kind for *_, kind in masks]))
