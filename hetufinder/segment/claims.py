@@ -19,7 +19,7 @@ from hetufinder.segment.view import View
 
 _SAME = 0.7  # of the brightness of a group and of an instance is shared if they are one source
 _COMPACT_ODDS = 5.0  # for a lone part: the sky has far more compact sources than training does
-_OF_A_CLASS = 0.3  # a close-up that is less sure of this leaves its group unclassified
+_OF_A_CLASS = 0.45  # a group that is less likely to be of any class stays unclassified
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,13 @@ def _masks(parts: Parts, owner: Ints, loose: Loose) -> Segments:
 
 
 def _claims(parts: Parts, group: Ints, classes: Floats, loose: Loose) -> Claims:
-    """``classes`` has a row for each group. Those where it is 0 form one source an island."""
+    """``classes`` has a row for each group. Groups where it is 0 merge if they share an island."""
     named = classes[group].sum(axis=1) > 0
+    rest = np.flatnonzero(~named)
+    _, first, island = np.unique(parts.island[rest], return_index=True, return_inverse=True)
+    merged = linked(len(parts), group[np.column_stack([rest, rest[first[island]]])])[group]
     # Sources are numbered by their first part, which does not depend on the order of the tiles.
-    key = np.where(named, group, len(parts) + parts.island)
-    _, first, of_part = np.unique(key, return_index=True, return_inverse=True)
-    of_part, first = np.argsort(np.argsort(first))[of_part], np.sort(first)
+    first, of_part = np.unique(merged, return_inverse=True)
     own = classes[group[first]]
     return Claims(
         _masks(parts, of_part, loose.only(classes.argmax(axis=1)[loose.part] != COMPACT)),
@@ -93,7 +94,9 @@ def _reconsidered(detector: Floats, closeup: Floats, is_lone: Flags) -> Floats:
     is_galaxy = detector.argmax(axis=1, keepdims=True) != COMPACT
     chances = np.where(is_galaxy, pooled(detector, closeup), closeup)
     chances[is_lone, COMPACT] *= _COMPACT_ODDS
-    of_a_class = closeup.sum(axis=1, keepdims=True)
+    both = [one.sum(axis=1, keepdims=True).clip(0.01, 0.99) for one in (detector, closeup)]
+    said = pooled(*(np.hstack([chance, 1 - chance]) for chance in both))[:, :1]
+    of_a_class = np.where(is_galaxy, said, both[1])
     return shares(chances) * of_a_class * (of_a_class > _OF_A_CLASS)
 
 

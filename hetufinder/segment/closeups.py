@@ -16,6 +16,7 @@ from hetufinder.segment.view import View
 
 _PEAK_CELL = 11  # from the middle of a pair's close-up
 _SOURCE_CELLS = 40  # that a source's length fills
+_LONGEST_PX = 120  # training has few longer galaxies, so a giant passes for one of this length
 _FINEST_PX = 0.55  # a cell of a small source's close-up
 
 
@@ -67,5 +68,9 @@ def source_closeup(view: View, x: Ints, y: Ints) -> Floats:
     mask[y - corner[1], x - corner[0]] = 1
     outline = replace(view, snr=mask, offset=view.offset + view.matrix @ corner)
     snr = view.patches(*grid)
-    planes = [snr, _scale(np.array(_SOURCE_CELLS * cell), snr), outline.patches(*grid).clip(0, 1)]
+    planes = [
+        snr,
+        _scale(np.minimum(_SOURCE_CELLS * cell, _LONGEST_PX), snr),
+        outline.patches(*grid).clip(0, 1),
+    ]
     return np.concatenate(planes, dtype=np.float32)

@@ -32,5 +32,5 @@ def shares(weights: Floats) -> Floats:
 
 
 def pooled(detector: Floats, closeup: Floats) -> Floats:
-    """Shares of the classes. Both saw the same pixels, so their evidence is averaged, not added."""
+    """Shares of the answers. Both saw the same pixels, so their evidence is averaged, not added."""
     return shares(np.sqrt(shares(detector) * shares(closeup)))

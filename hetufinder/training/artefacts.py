@@ -61,7 +61,7 @@ def sidelobes(rng: Generator, sky: Floats, beam: Floats) -> Floats:
 
 def cloud(rng: Generator, beam: Floats) -> Floats:
     """A halo, a nebula, a shell or a relic, in a small image: lumpy, and of none of the classes."""
-    is_relic = rng.random() < 0.25
+    is_relic = rng.random() < 0.35
     radius = log_uniform(rng, 22 if is_relic else 6, 42)
     size = 2 * int(2.2 * radius)
     y, x = (np.indices((size, size)) - size / 2) / radius
@@ -78,6 +78,9 @@ def cloud(rng: Generator, beam: Floats) -> Floats:
     lumps = np.exp(
         rng.uniform(0.03, 0.35) * correlated_noise(rng, size, beam, breadth=rng.uniform(2, 12))
     )
+    if is_relic or rng.random() < 0.3:  # brighter in some stretches, and broken in others
+        patches = correlated_noise(rng, size, beam, breadth=radius**2 / rng.uniform(8, 40))
+        lumps *= np.exp(rng.uniform(0.2, 0.8) * patches + rng.uniform(0, 1) * turned.real - 0.5)
     return log_uniform(rng, 4, 80) * profile * lumps * np.clip(2.2 - np.hypot(x, y), 0, 1)
 
 

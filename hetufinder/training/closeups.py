@@ -83,10 +83,16 @@ def _masks(rng: Generator, sky: Sky, owners: Ints) -> list[tuple[Ints, Ints, int
         if seen[1:].any():
             y, x = np.nonzero(kept[pieces] & (pieces > 0))
             masks.append((y + source.y0, x + source.x0, CLASSES.index(source.stamp.label)))
-    islands, _ = ndimage.label((sky.snr > EDGE_SIGMA) & (owners < 0), _AROUND)
-    areas = np.bincount(islands.ravel())
-    for island in np.argsort(-areas[1:], kind="stable")[:3] + 1:
-        y, x = np.nonzero(islands == island)
+    unowned = (sky.snr > EDGE_SIGMA) & (owners < 0)
+    islands, _ = ndimage.label(unowned, _AROUND)
+    unowned &= (np.bincount(islands[sky.snr > _PEAK_SIGMA], minlength=islands.max() + 1) > 0)[
+        islands
+    ]
+    clouds, _ = ndimage.label(ndimage.maximum_filter(unowned, rng.integers(2, 14)))
+    y_all, x_all = np.nonzero(unowned)
+    of_pixel = clouds[unowned]
+    for cloud in np.argsort(-np.bincount(of_pixel), kind="stable")[:3]:
+        y, x = y_all[of_pixel == cloud], x_all[of_pixel == cloud]
         if len(x) > _CLOUD_PX and sky.snr[y, x].max() > 5:
             masks.append((y, x, len(CLASSES)))
     return masks

@@ -89,6 +89,7 @@ def fr2(rng: Generator) -> Morphology:
     arm, fatness = log_uniform(rng, 1.1, 18), log_uniform(rng, 0.08, 0.5)
     backflow, lobe_share = rng.uniform(0.25, 1), log_uniform(rng, 0.3, 10)
     deflection, fade = rng.normal(0, 0.2), rng.uniform(0.3, 2)
+    relaxed = log_uniform(rng, 2, 60) * (rng.random() < 0.1)
     parts: list[Blobs] = [(0, log_uniform(rng, 0.02, 1.5) * (rng.random() < 0.55), 0)]
     landmarks = []
     for side, total in ((0, 1.0), (np.pi + rng.normal(0, 0.1), log_uniform(rng, 0.25, 1))):
@@ -101,6 +102,8 @@ def fr2(rng: Generator) -> Morphology:
         lobe = _knotty(rng, np.exp(-along / fade), total * lobe_share * rng.uniform(0.6, 1.6))
         spot = tip * (1 - rng.uniform(0, 0.2) * (rng.random() < 0.25))
         parts += [_plume(rng, path, lobe, width), (spot, total, rng.uniform(0.1, 0.9))]
+        if relaxed:  # most of its flux is in a round, smooth lobe
+            parts.append((0.8 * tip, total * relaxed * length, length * rng.uniform(0.3, 0.8)))
         if rng.random() < 0.1:
             knots = tip * rng.uniform(0.1, 0.9, 5)
             parts.append((knots, total * rng.uniform(0, 0.15, 5), 0.3))

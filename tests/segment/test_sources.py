@@ -134,13 +134,14 @@ def test_a_doubtful_link_lowers_the_score(monkeypatch):
         with_opinions(monkeypatch, [GALAXY], link, closeup=(0, 0, 1, 0, 0, 0))
         hdu = sky(LOBES_AND_STRANGER[:2], beam=(3, 3, 0))
         scores += list(table(run(hdu, hetu_do=True), "hetu")["score"])
-    assert 0.5 < scores[0] < 0.7 and scores[1] > 0.99
+    assert 0.5 < scores[0] / scores[1] < 0.7 and scores[1] > 0.95
 
 
 def test_what_a_closeup_takes_for_no_galaxy_is_unclassified(monkeypatch):
-    with_opinions(monkeypatch, [GALAXY], link=5.0, closeup=(0, 0, 0.1, 0, 0, 0.9))
-    rows = table(run(sky(LOBES_AND_STRANGER[:2], beam=(3, 3, 0)), hetu_do=True), "hetu")
-    assert list(rows["label"]) == ["unclassified"] * 2 and np.isnan(rows["score"]).all()
+    with_opinions(monkeypatch, [GALAXY], link=5.0, closeup=(0, 0, 0.02, 0, 0, 0.98))
+    (row,) = table(run(sky(LOBES_AND_STRANGER[:2], beam=(3, 3, 0)), hetu_do=True), "hetu")
+    assert row["label"] == "unclassified" and np.isnan(row["score"])
+    assert row["int_flux"] == pytest.approx(0.03, abs=1e-3)
 
 
 @pytest.mark.parametrize(("gap", "joined"), [(200, True), (20, False)])
