@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +21,10 @@ from hetufinder.segment.view import View
 
 _SAME = 0.7  # of the brightness of a group and of an instance is shared if they are one source
 _COMPACT_ODDS = 5.0  # for a lone part: the sky has far more compact sources than training does
-_OF_A_CLASS = 0.45  # a group that is less likely to be of any class stays unclassified
+_LEAST_LABEL = 0.3  # a group whose best label is less likely stays unclassified
+_CLOUD = 0.15  # an instance that is less likely to be of any class is no galaxy
+
+Look = Callable[[Segments, Ints], Floats]
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,9 @@ class Loose(NamedTuple):
 
     def only(self, wanted: Flags) -> Loose:
         return Loose(self.pixel[wanted], self.part[wanted])
+
+
+_NO_PIXELS = Loose(*np.empty((2, 0), int))
 
 
 def _masks(parts: Parts, owner: Ints, loose: Loose) -> Segments:
@@ -68,7 +76,7 @@ def _claims(parts: Parts, group: Ints, classes: Floats, loose: Loose) -> Claims:
 
 def whole_islands(parts: Parts) -> Claims:
     nothing = np.zeros((len(parts), len(CLASSES)))
-    return _claims(parts, np.arange(len(parts)), nothing, Loose(*np.empty((2, 0), int)))
+    return _claims(parts, np.arange(len(parts)), nothing, _NO_PIXELS)
 
 
 def _instance_of(parts: Parts, group: Ints, winner: Ints) -> Ints:
@@ -97,7 +105,16 @@ def _reconsidered(detector: Floats, closeup: Floats, is_lone: Flags) -> Floats:
     both = [one.sum(axis=1, keepdims=True).clip(0.01, 0.99) for one in (detector, closeup)]
     said = pooled(*(np.hstack([chance, 1 - chance]) for chance in both))[:, :1]
     of_a_class = np.where(is_galaxy, said, both[1])
-    return shares(chances) * of_a_class * (of_a_class > _OF_A_CLASS)
+    return shares(chances) * of_a_class
+
+
+def _of_clouds(parts: Parts, group: Ints, snapped: Snapped, look: Look) -> Flags:
+    """The groups cut from an instance that, seen whole, is of no class, such as a relic."""
+    first = np.unique(snapped.winner << 32 | group, return_index=True)[1]
+    split = np.flatnonzero(np.bincount(snapped.winner[first] + 1)[1:] > 1)
+    masks = _masks(parts, snapped.winner + 1, _NO_PIXELS)
+    clouds = split[look(masks, split + 1).sum(axis=1) < _CLOUD]
+    return np.isin(np.arange(len(parts)), group[np.isin(snapped.winner, clouds)])
 
 
 def settle(parts: Parts, snapped: Snapped, view: View, backend: Backend, cores: int) -> Claims:
@@ -117,10 +134,10 @@ def settle(parts: Parts, snapped: Snapped, view: View, backend: Backend, cores: 
     looked = np.flatnonzero(
         ((sizes > 1) | (sizes == 1) & of_a_galaxy) & ~snapped.is_giant[instance]
     )
-    masks = _masks(parts, group, loose)
-    closeup = closer_look(
-        view, [masks.index[masks.span(n)] for n in looked.tolist()], backend, cores
-    )
+    look = partial(closer_look, view, backend, cores)
+    closeup = look(_masks(parts, group, loose), looked)
     classes[looked] = _reconsidered(classes[looked], closeup, sizes[looked] == 1)
     classes *= np.where(sizes > 1, cohesion(parts, group, pairs, odds), 1)[:, None]
+    classes[looked[classes[looked].max(axis=1) < _LEAST_LABEL]] = 0
+    classes[_of_clouds(parts, group, snapped, look) & (classes.argmax(axis=1) != COMPACT)] = 0
     return _claims(parts, group, classes, loose)

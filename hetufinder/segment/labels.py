@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from hetufinder.arrays import Floats, Ints
+from hetufinder.detect.segments import Segments
 from hetufinder.parallel import in_slices
 from hetufinder.segment.backends import Backend
 from hetufinder.segment.classes import CLASSES
@@ -16,14 +15,15 @@ from hetufinder.segment.view import View
 _AT_ONCE = 32
 
 
-def closer_look(view: View, masks: Sequence[Ints], backend: Backend, cores: int = 1) -> Floats:
-    """(n, classes) probabilities for masks of flat pixel indices. The rest is that of no class."""
+def closer_look(view: View, backend: Backend, cores: int, masks: Segments, wanted: Ints) -> Floats:
+    """(wanted, classes) probabilities. What is left of each row is that of no class."""
+    pixels = [(masks.x[span], masks.y[span]) for span in map(masks.span, wanted.tolist())]
 
     def look(start: int, stop: int) -> Floats:
-        pixels = (np.divmod(mask, view.snr.shape[1]) for mask in masks[start:stop])
-        return backend.labels(np.stack([source_closeup(view, x, y) for y, x in pixels]))[:, :-1]
+        closeups = [source_closeup(view, x, y) for x, y in pixels[start:stop]]
+        return backend.labels(np.stack(closeups))[:, :-1]
 
-    found = in_slices(look, len(masks), cores, step=_AT_ONCE)
+    found = in_slices(look, len(pixels), cores, step=_AT_ONCE)
     return np.concatenate([np.empty((0, len(CLASSES))), *found])
 
 

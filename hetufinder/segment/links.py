@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from hetufinder.arrays import Array, Floats, Ints
 from hetufinder.parallel import in_slices
 from hetufinder.segment.backends import Backend
+from hetufinder.segment.classes import BEAM_PX, COMPACT
 from hetufinder.segment.closeups import pair_closeups
 from hetufinder.segment.pairs import REACH_PX, distinct, may_be_bridged, neighbours
 from hetufinder.segment.parts import Parts
@@ -15,11 +16,13 @@ from hetufinder.segment.snapping import Snapped
 from hetufinder.segment.view import View
 
 # What is added to the log odds of a close-up.
-_UNCLAIMED, _CLAIMED = 0.2, 0.5  # by whether one instance claims both parts
-_PER_ODDS = 0.2  # times that instance's log odds
-_CLOSE, _CLOSE_PX = -1.3, 15  # training has far more small galaxies for each blend than the sky
+_USUAL = 0.7
+_PER_ODDS = 0.1  # times the log odds of the instance that claims both parts, if one does
+_BOTH_COMPACT = -2.0  # if the detector is sure of that
+_BLEND = -1.5  # for two small parts close together, which the sky has far more of than training
 _PER_SPARSENESS, _MOST_SPARSE = 0.7, 1.5
 
+_BLEND_PX, _SMALL_BEAMS = 15, 3.0
 _USUAL_DENSITY = 3.5e-4  # islands a pixel of the view
 _CELL_PX = 128  # three cells about a pair reach less far than the tiles of a mosaic overlap
 _DOUBTFUL = 2.5  # a pair with smaller log odds is also seen in a mirror
@@ -85,8 +88,10 @@ def weigh_links(
     length, in_giant = np.abs(ends[:, 1] - ends[:, 0]), snapped.is_giant[instance]
 
     score = snapped.classes.sum(axis=1)[instance].clip(0.01, 0.99)
-    odds = np.where(instance < 0, _UNCLAIMED, _CLAIMED + _PER_ODDS * np.log(score / (1 - score)))
-    odds += _CLOSE * (length < _CLOSE_PX)
+    odds = _USUAL + _PER_ODDS * np.log(score / (1 - score)) * (instance >= 0)
+    odds += _BOTH_COMPACT * (snapped.classes[snapped.winner[pairs], COMPACT] > 0.9).all(axis=1)
+    beams = parts.brightness / parts.height * np.linalg.det(view.matrix) / (1.133 * BEAM_PX**2)
+    odds += _BLEND * ((length < _BLEND_PX) & (beams[pairs].max(axis=1) < _SMALL_BEAMS))
     odds += _PER_SPARSENESS * np.minimum(_sparseness(parts, view), _MOST_SPARSE)[pairs[:, 0]]
     seen = (length < REACH_PX) & ~in_giant
     odds[seen] += _looked_at(view, ends[seen], backend, cores)

@@ -10,7 +10,7 @@ from hetufinder.segment.view import View
 
 REACH_PX = 64
 _CLOSE_PX = 4.5 * BEAM_PX  # nearer peaks leave no room to measure a bridge
-_BRIDGE_SIGMA = 2.3
+_BRIDGE_SIGMA = 2.8
 _CAP_SIGMA = 3.0  # so that a bright stranger on the line is no bridge
 _ACROSS_PX, _WEIGHTS = np.array([-1.5, 0, 1.5]), np.array([0.5, 1, 0.5]) / 1.65  # of unit noise
 _NEAREST = 10  # so many neighbours of each peak are tried, which bounds the work in a crowd

@@ -128,6 +128,14 @@ def test_a_closeup_can_part_what_the_detector_joined(monkeypatch):
     assert_allclose(rows["int_flux"], [0.02, 0.01, 0.005], atol=5e-4)
 
 
+@needs_shared
+def test_the_relic_and_the_halo_of_abell_2744_are_no_galaxies():
+    image = run(FIELDS / "abell2744_jvla.fits.gz", hetu_do=True, outdir=".")
+    rows, owners = table(image, "hetu"), plane(image, "source_mask")
+    labels = dict(zip(rows["Hetu_id"], rows["label"], strict=True))
+    assert {labels[n] for n in np.unique(owners[165:275, 110:240]) if n} == {"unclassified"}
+
+
 def test_a_doubtful_link_lowers_the_score(monkeypatch):
     scores = []
     for link in (-1.4, 9.0):
