@@ -18,6 +18,7 @@ from hetufinder.segment.view import View
 # What is added to the log odds of a close-up.
 _USUAL = 0.7
 _PER_ODDS = 0.1  # times the log odds of the instance that claims both parts, if one does
+_TOO_WIDE = -1.5  # for a close-up: then all of the instance's log odds count
 _BOTH_COMPACT = -2.0  # if the detector is sure of that
 _BLEND = -1.5  # for two small parts close together, which the sky has far more of than training
 _PER_SPARSENESS, _MOST_SPARSE = 0.7, 1.5
@@ -88,12 +89,13 @@ def weigh_links(
     length, in_giant = np.abs(ends[:, 1] - ends[:, 0]), snapped.is_giant[instance]
 
     score = snapped.classes.sum(axis=1)[instance].clip(0.01, 0.99)
-    odds = _USUAL + _PER_ODDS * np.log(score / (1 - score)) * (instance >= 0)
+    claimed = np.log(score / (1 - score)) * (instance >= 0)
+    seen = (length < REACH_PX) & ~in_giant
+    odds = _USUAL + np.where(seen, _PER_ODDS * claimed, claimed + _TOO_WIDE)
     odds += _BOTH_COMPACT * (snapped.classes[snapped.winner[pairs], COMPACT] > 0.9).all(axis=1)
     beams = parts.brightness / parts.height * np.linalg.det(view.matrix) / (1.133 * BEAM_PX**2)
     odds += _BLEND * ((length < _BLEND_PX) & (beams[pairs].max(axis=1) < _SMALL_BEAMS))
     odds += _PER_SPARSENESS * np.minimum(_sparseness(parts, view), _MOST_SPARSE)[pairs[:, 0]]
-    seen = (length < REACH_PX) & ~in_giant
     odds[seen] += _looked_at(view, ends[seen], backend, cores)
     return pairs, np.where(in_giant, np.inf, odds)
 

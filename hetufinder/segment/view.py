@@ -57,9 +57,9 @@ class View:
 
         Places in the view are complex numbers. ``along`` is (n, columns), ``across`` (n, rows).
         """
-        axes = np.stack([headings, 1j * headings, origins], axis=1)
-        back = self.inverse[:, :2] @ np.stack([axes.real, axes.imag], axis=1)
-        back[..., 2] += self.inverse[:, 2]
+        axes = np.column_stack([headings, 1j * headings, origins])
+        axes[:, 2] -= complex(*self.offset)
+        back = np.linalg.inv(self.matrix) @ np.stack([axes.real, axes.imag], axis=1)
         patches = np.empty((len(back), across.shape[1], along.shape[1]), np.float32)
         _resample(self.snr, back, along.copy(), across.copy(), patches)
         return patches
