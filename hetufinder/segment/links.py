@@ -15,10 +15,10 @@ from hetufinder.segment.parts import Parts
 from hetufinder.segment.snapping import Snapped
 from hetufinder.segment.view import View
 
-# What is added to the log odds of a close-up.
+# What is added to the log odds of a close-up, as suits simulated fields and real galaxies.
 _USUAL = 0.7
 _PER_ODDS = 0.1  # times the log odds of the instance that claims both parts, if one does
-_TOO_WIDE = -1.5  # for a close-up: then all of the instance's log odds count
+_TOO_WIDE = -1.5  # for a pair with no close-up, where all of its instance's log odds count
 _BOTH_COMPACT = -2.0  # if the detector is sure of that
 _BLEND = -1.5  # for two small parts close together, which the sky has far more of than training
 _PER_SPARSENESS, _MOST_SPARSE = 0.7, 1.5
