@@ -65,7 +65,7 @@ def _claims(parts: Parts, group: Ints, classes: Floats, loose: Loose) -> Claims:
     merged = linked(len(parts), group[np.column_stack([rest, rest[first[island]]])])[group]
     # Sources are numbered by their first part, which does not depend on the order of the tiles.
     first, of_part = np.unique(merged, return_inverse=True)
-    own = classes[group[first]]
+    own = classes[first]
     return Claims(
         _masks(parts, of_part, loose.only(classes.argmax(axis=1)[loose.part] != COMPACT)),
         np.where(named[first], np.array(CLASSES)[own.argmax(axis=1)], UNCLASSIFIED),

@@ -3,7 +3,7 @@
 CLASSES = ("cs", "fr1", "fr2", "ht", "cj")
 COMPACT = CLASSES.index("cs")
 DIFFUSE = "diffuse"  # the label of what Oddity finds
-UNCLASSIFIED = "unclassified"  # the label of emission that no instance claims
+UNCLASSIFIED = "unclassified"  # the label of emission that the network gives no class
 
 BEAM_PX = 3.0  # geometric mean FWHM of the beam in the network's input
 MAX_BEAM_RATIO = 1.25  # a longer beam is squeezed to this axis ratio

@@ -16,7 +16,7 @@ from hetufinder.segment.view import View
 
 _PEAK_CELL = 11  # from the middle of a pair's close-up
 _SOURCE_CELLS = 40  # that a source's length fills
-_LONGEST_PX = 120  # training has few longer galaxies, so a giant passes for one of this length
+_LONGEST_PX = 120  # training has few longer galaxies, so they pass for one of this length
 _FINEST_PX = 0.55  # a cell of a small source's close-up
 
 

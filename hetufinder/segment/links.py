@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hetufinder.arrays import Array, Floats, Ints
+from hetufinder.image.gaussians import area_of, shape_of
 from hetufinder.parallel import in_slices
 from hetufinder.segment.backends import Backend
 from hetufinder.segment.classes import BEAM_PX, COMPACT
@@ -93,7 +94,8 @@ def weigh_links(
     seen = (length < REACH_PX) & ~in_giant
     odds = _USUAL + np.where(seen, _PER_ODDS * claimed, claimed + _TOO_WIDE)
     odds += _BOTH_COMPACT * (snapped.classes[snapped.winner[pairs], COMPACT] > 0.9).all(axis=1)
-    beams = parts.brightness / parts.height * np.linalg.det(view.matrix) / (1.133 * BEAM_PX**2)
+    beam_area = area_of(shape_of(BEAM_PX, BEAM_PX, 0))
+    beams = parts.brightness / parts.height * np.linalg.det(view.matrix) / beam_area
     odds += _BLEND * ((length < _BLEND_PX) & (beams[pairs].max(axis=1) < _SMALL_BEAMS))
     odds += _PER_SPARSENESS * np.minimum(_sparseness(parts, view), _MOST_SPARSE)[pairs[:, 0]]
     odds[seen] += _looked_at(view, ends[seen], backend, cores)

@@ -24,7 +24,10 @@ def _ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
 
 
 def neighbours(places: Array) -> Ints:
-    """(n, 2) indices, the lower first, of each place and its nearest few within ``REACH_PX``."""
+    """(n, 2) indices, the lower first, of each place and its nearest few within ``REACH_PX``.
+
+    SciPy's k-d tree would do it, but every run would wait for its import.
+    """
     band_px = np.ptp(np.append(places.real, 0)) + 3 * REACH_PX
     key = places.imag // REACH_PX * band_px + places.real
     order = np.argsort(key, kind="stable")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ _UNBRIDGED = 0.15  # of those pairs are shown, since the detector may ask about 
 _ALL_SHOWN_PX = 40  # most pairs are wider, and by chance
 _CLOUD_PX = 25
 _AROUND = np.ones((3, 3), bool)
+
+Mask = tuple[Ints, Ints, int]  # rows, columns, class
 
 
 class Closeups(NamedTuple):
@@ -68,9 +70,9 @@ def _pairs(rng: Generator, view: View, owners: Ints) -> tuple[Floats, Array]:
     return pair_closeups(view, places[first], places[second]), linked
 
 
-def _masks(rng: Generator, sky: Sky, owners: Ints) -> list[tuple[Ints, Ints, int]]:
-    """Rows, columns and class of each galaxy, a few compact sources, and emission of no class."""
-    masks, compact = list[tuple[Ints, Ints, int]](), 0
+def _source_masks(rng: Generator, sky: Sky) -> Iterator[Mask]:
+    """Of each galaxy, and of a few compact sources."""
+    compact = 0
     for source in sky.sources:
         compact += source.stamp.label == "cs"
         if source.stamp.label == "cs" and compact > 4:
@@ -82,20 +84,21 @@ def _masks(rng: Generator, sky: Sky, owners: Ints) -> list[tuple[Ints, Ints, int
         kept = seen | (rng.random(count + 1) < rng.random())
         if seen[1:].any():
             y, x = np.nonzero(kept[pieces] & (pieces > 0))
-            masks.append((y + source.y0, x + source.x0, CLASSES.index(source.stamp.label)))
+            yield y + source.y0, x + source.x0, CLASSES.index(source.stamp.label)
+
+
+def _cloud_masks(rng: Generator, sky: Sky, owners: Ints) -> Iterator[Mask]:
+    """Of the largest stretches of emission that is of no class."""
     unowned = (sky.snr > EDGE_SIGMA) & (owners < 0)
     islands, _ = ndimage.label(unowned, _AROUND)
-    unowned &= (np.bincount(islands[sky.snr > _PEAK_SIGMA], minlength=islands.max() + 1) > 0)[
-        islands
-    ]
+    unowned &= np.isin(islands, islands[sky.snr > _PEAK_SIGMA])
     clouds, _ = ndimage.label(ndimage.maximum_filter(unowned, rng.integers(2, 14)))
     y_all, x_all = np.nonzero(unowned)
     of_pixel = clouds[unowned]
     for cloud in np.argsort(-np.bincount(of_pixel), kind="stable")[:3]:
         y, x = y_all[of_pixel == cloud], x_all[of_pixel == cloud]
         if len(x) > _CLOUD_PX and sky.snr[y, x].max() > 5:
-            masks.append((y, x, len(CLASSES)))
-    return masks
+            yield y, x, len(CLASSES)
 
 
 def training_closeups(rng: Generator, cutouts: Sequence[Cutout] = ()) -> Closeups:
@@ -103,7 +106,8 @@ def training_closeups(rng: Generator, cutouts: Sequence[Cutout] = ()) -> Closeup
     while True:
         sky = training_sky(rng, _SIZE, cutouts, overlapping=True)
         view, owners = View.of_plane(sky.snr), _owners(sky)
-        (pairs, linked), masks = _pairs(rng, view, owners), _masks(rng, sky, owners)
+        pairs, linked = _pairs(rng, view, owners)
+        masks = [*_source_masks(rng, sky), *_cloud_masks(rng, sky, owners)]
         if len(pairs) and masks:
             sources = np.stack([source_closeup(view, x, y) for y, x, _ in masks])
             return Closeups(pairs, linked, sources, np.array([kind for *_, kind in masks]))

@@ -35,7 +35,9 @@ class TrainOptions:
     rate: float | None = option(
         None, number(above=0), "Peak learning rate; None is 0.002, or 0.01."
     )
-    size: int | None = option(None, integer(32, 2048), "Side of a sky; None is 192, or 128.", "px")
+    size: int | None = option(
+        None, integer(32, 2048), "Side of a detector's sky; None is 192, or 128.", "px"
+    )
     distinct_batches: int = option(
         0, integer(0), "Repeat this many batches, to overfit; 0 never repeats."
     )

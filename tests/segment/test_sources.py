@@ -142,7 +142,9 @@ def test_a_doubtful_link_lowers_the_score(monkeypatch):
         with_opinions(monkeypatch, [GALAXY], link, closeup=(0, 0, 1, 0, 0, 0))
         hdu = sky(LOBES_AND_STRANGER[:2], beam=(3, 3, 0))
         scores += list(table(run(hdu, hetu_do=True), "hetu")["score"])
-    assert 0.5 < scores[0] / scores[1] < 0.7 and scores[1] > 0.95
+    odds = np.sqrt(0.9 / 0.1 * 0.99 / 0.01)  # the detector's and the close-up's, pooled
+    assert 0.5 < scores[0] / scores[1] < 0.7
+    assert scores[1] == pytest.approx(odds / (1 + odds), abs=1e-3)
 
 
 def test_what_a_closeup_takes_for_no_galaxy_is_unclassified(monkeypatch):
@@ -162,7 +164,7 @@ def test_a_doubtful_pair_is_joined_only_where_neighbours_are_rare(monkeypatch, g
 
 
 @pytest.mark.parametrize("angle_deg", [0, 30, 135])
-@pytest.mark.parametrize(("bridge_sigma", "rows"), [(0, 2), (2.0, 1)])
+@pytest.mark.parametrize(("bridge_sigma", "rows"), [(0, 2), (1.8, 1)])
 def test_faint_peaks_are_joined_only_over_a_bridge(monkeypatch, angle_deg, bridge_sigma, rows):
     along = np.linspace(-15, 15, 31) * np.exp(1j * np.deg2rad(angle_deg)) + 70 + 70j
     peaks = np.r_[12, np.full(29, bridge_sigma / 3.2), 12] * RMS  # a beam is 3.2 of these long
