@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
     from hetufinder.compat.image import Image, process_image
     from hetufinder.compat.registration import register_as_bdsf
     from hetufinder.errors import InputError
+
+# onnxruntime sends telemetry unless this is set before it loads. Worker processes inherit it.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = ["Image", "InputError", "process_image", "register_as_bdsf"]

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["MPLBACKEND"] = "agg"
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # a test may import onnxruntime first
 
 settings.register_profile(
     "seeded",
