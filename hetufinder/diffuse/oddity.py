@@ -7,16 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetufinder.arrays import Floats, Ints
-from hetufinder.diffuse.refining import refined
+from hetufinder.diffuse.refining import Tree, refined
 from hetufinder.diffuse.sampling import sampled_boxes
-from hetufinder.diffuse.score import binned
+from hetufinder.diffuse.score import SAMPLES, TOTAL, normal_scores, summed_field
+from hetufinder.diffuse.tapers import tapered_log_odds
 from hetufinder.kernels import kernel
 from hetufinder.options import DIFFUSE_PENALTY
 from hetufinder.parallel import in_slices, in_threads
 
 _LEAF_CELLS = 4
-_LENIENCY = 9.0  # of the first stage, whose fixed boxes fit no source well
+_NEAR_MISS = 9.0  # in log odds: a box that fails by less is tried as a smooth source
+_LENIENCY = 16.0  # of the first stage, whose fixed boxes fit no source well
 _BLOCK_CELLS = 4
+_BLOCK_SHARE = 0.875  # of the beam's correlation that falls within such a block, on average
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +30,6 @@ class Boxes:
     log_odds: Floats
     parent: Ints  # -1 for the background
     weight: float  # independent samples in a cell
-    background: Floats  # the share of the background in each bin
 
 
 def cell_means(plane: Floats, side: int, cores: int = 1) -> Floats:
@@ -57,24 +59,68 @@ def samples_per_cell(cells: Floats) -> float:
     blocks = cell_means(cells, _BLOCK_CELLS)
     if np.isfinite(blocks).sum() < 30 or not spread_of(blocks) > 0:
         return 0.5
-    return min((spread_of(cells) / spread_of(blocks) / _BLOCK_CELLS) ** 2 * 0.85, 1.0)
+    return min((spread_of(cells) / spread_of(blocks) / _BLOCK_CELLS) ** 2 * _BLOCK_SHARE, 1.0)
+
+
+def search_cells(cells: Floats, *, penalty: float = DIFFUSE_PENALTY, cores: int = 1) -> Boxes:
+    """Return the sources among ``cells``, with the noise measured away from them.
+
+    Sources raise the noise of the first search, so if it finds any there is a second.
+    """
+    found = find_boxes(cells, samples_per_cell(cells), penalty=penalty, cores=cores)
+    if not len(found.boxes):
+        return found
+    empty = cells.copy()
+    for box in found.boxes:
+        _blank_around(empty, box)
+    if np.isfinite(empty).sum() < np.isfinite(cells).sum() / 2:
+        return found
+    return find_boxes(cells, samples_per_cell(empty), penalty=penalty, cores=cores)
 
 
 def find_boxes(
     cells: Floats, weight: float, *, penalty: float = DIFFUSE_PENALTY, seed: int = 0, cores: int = 1
 ) -> Boxes:
-    """Nested boxes whose values are distributed otherwise than, and above, those around them."""
-    field = binned(cells, weight, penalty)
+    """Return nested boxes whose values are higher than those around them."""
+    scores = normal_scores(cells)
+    field = summed_field(scores, weight, penalty)
     lenient = field._replace(penalty=penalty - _LENIENCY)
-    candidates = in_threads(
+    by_shift = in_threads(
         lambda thirds: sampled_boxes(lenient, _LEAF_CELLS, thirds, seed), range(3), cores
     )
-    tree = refined(field, np.concatenate(candidates), _LEAF_CELLS)
+    candidates = np.concatenate(by_shift)
+    tree = refined(field, candidates, _LEAF_CELLS)
+    tree, log_odds = _with_tapered_sources(tree, candidates, scores)
     order = np.argsort(-np.prod(tree.boxes[1:, 2:] - tree.boxes[1:, :2], axis=1), kind="stable")
     parent = np.append(-1, np.argsort(order))[tree.parents[1:][order]]
-    return Boxes(
-        tree.boxes[1:][order], tree.odds()[order], parent, weight, tree.free[0] / tree.free[0].sum()
-    )
+    return Boxes(tree.boxes[1:][order], log_odds[order], parent, weight)
+
+
+def _with_tapered_sources(tree: Tree, candidates: Ints, scores: Floats) -> tuple[Tree, Floats]:
+    """Return the tree with the candidates that pass as smooth sources, and all its log odds."""
+    log_odds = tree.odds().tolist()
+    excess = scores - np.float32(tree.free[0, TOTAL] / tree.free[0, SAMPLES])
+    for box in tree.boxes[1:]:
+        _blank_around(excess, box)
+    heard = set()
+    for candidate in sorted(candidates, key=tree.gain, reverse=True):
+        gain, box = tree.climbed(candidate)
+        if gain < -_NEAR_MISS or tuple(box) in heard:
+            continue
+        heard.add(tuple(box))
+        odds = tapered_log_odds(excess, box, tree.field.weight, tree.field.penalty)
+        if odds > 0:
+            tree = tree.plus(box)
+            log_odds.append(odds)
+            _blank_around(excess, box)
+    return tree, np.array(log_odds)
+
+
+def _blank_around(excess: Floats, box: Ints) -> None:
+    """Blank a source's box, and the wings that a smooth source has beyond it."""
+    margin = (box[2:] - box[:2]).min() // 4
+    x0, y0 = np.maximum(box[:2] - margin, 0)
+    excess[y0 : box[3] + margin, x0 : box[2] + margin] = np.nan
 
 
 @kernel

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetufinder.arrays import Flags, Floats, Ints
-from hetufinder.diffuse.score import BINS, Field, add_counts, log_odds
+from hetufinder.diffuse.score import SUMS, Field, add_sums, log_odds
 from hetufinder.kernels import kernel, subkernel
 
 _PASSES = 3
@@ -50,15 +50,15 @@ def _gain(field: Field, tree: Ints, parents: Ints, free: Floats, box: Ints, leaf
     width, height = box[2] - box[0], box[3] - box[1]
     if min(width, height) < max(leaf, max(width, height) / _LONGEST) or not _holds(tree[0], box):
         return _IMPOSSIBLE
-    parent, own = _parent_of(tree, box), np.zeros(BINS)
-    add_counts(field, box, 1.0, own)
+    parent, own = _parent_of(tree, box), np.zeros(SUMS)
+    add_sums(field, box, 1.0, own)
     for n in range(1, len(tree)):
         if parents[n] == parent and _meet(box, tree[n]):
             if not _holds(box, tree[n]):
                 return _IMPOSSIBLE
-            add_counts(field, tree[n], -1.0, own)
+            add_sums(field, tree[n], -1.0, own)
     around = free[parent].copy()
-    for k in range(BINS):
+    for k in range(SUMS):
         around[k] -= own[k]
     return log_odds(field, box, own, around)
 
@@ -94,7 +94,7 @@ def _children(tree: Ints, parents: Ints, parent: int, box: Ints) -> Flags:
 
 @dataclass(frozen=True)
 class Tree:
-    """``free`` is each box's counts less its children's. Changes give a new tree."""
+    """``free`` is each box's sums less its children's. Changes give a new tree."""
 
     field: Field
     leaf: int
@@ -106,9 +106,9 @@ class Tree:
     def of_root(cls, field: Field, leaf: int) -> Tree:
         root, free = (
             np.array([[0, 0, *np.subtract(field.tables.shape[1::-1], 1)]]),
-            np.zeros((1, BINS)),
+            np.zeros((1, SUMS)),
         )
-        add_counts(field, root[0], 1.0, free[0])
+        add_sums(field, root[0], 1.0, free[0])
         return cls(field, leaf, root, np.array([-1]), free)
 
     def gain(self, box: Ints) -> float:
@@ -119,11 +119,11 @@ class Tree:
         return _climb(self.field, self.boxes, self.parents, self.free, box, self.leaf), box
 
     def plus(self, box: Ints) -> Tree:
-        parent, own = _parent_of(self.boxes, box), np.zeros(BINS)
+        parent, own = _parent_of(self.boxes, box), np.zeros(SUMS)
         children = _children(self.boxes, self.parents, parent, box)
-        add_counts(self.field, box, 1.0, own)
+        add_sums(self.field, box, 1.0, own)
         for child in self.boxes[children]:
-            add_counts(self.field, child, -1.0, own)
+            add_sums(self.field, child, -1.0, own)
         free = np.vstack([self.free, own])
         free[parent] -= own
         parents = np.append(np.where(children, len(self.boxes), self.parents), parent)

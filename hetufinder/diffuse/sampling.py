@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from hetufinder.arrays import Floats, Ints
-from hetufinder.diffuse.score import BINS, Field, add_counts, log_odds
+from hetufinder.diffuse.score import SUMS, Field, add_sums, log_odds
 from hetufinder.kernels import kernel
 
 _BURN_IN, _SAMPLES, _GAP = 20, 10, 2  # sweeps, as in the paper
@@ -39,7 +39,7 @@ def _tree(field: Field, leaf: int, thirds: int) -> tuple[Ints, Ints]:
     origin, limit = -(thirds * side // 3), 2 * (rows // leaf + 3) * (columns // leaf + 3) + 256
     boxes, parents, count = np.zeros((limit, 4), np.int64), np.zeros(limit, np.int64), 1
     boxes[0, 2], boxes[0, 3] = columns, rows
-    own, around = np.empty(BINS), np.empty(BINS)
+    own, around = np.empty(SUMS), np.empty(SUMS)
     stack, depth = np.empty((256, 4), np.int64), 1  # x, y, side, ancestor
     stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = origin, origin, side, 0
     while depth:
@@ -61,9 +61,9 @@ def _tree(field: Field, leaf: int, thirds: int) -> tuple[Ints, Ints]:
             continue
         own.fill(0.0)
         around.fill(0.0)
-        add_counts(field, box, 1.0, own)
-        add_counts(field, boxes[0], 1.0, around)
-        add_counts(field, box, -1.0, around)
+        add_sums(field, box, 1.0, own)
+        add_sums(field, boxes[0], 1.0, around)
+        add_sums(field, box, -1.0, around)
         if log_odds(field, box, own, around) > _HOPELESS:
             parents[count], ancestor = ancestor, count
             count += 1
@@ -80,13 +80,13 @@ def _tree(field: Field, leaf: int, thirds: int) -> tuple[Ints, Ints]:
 @kernel
 def _gibbs(field: Field, boxes: Ints, parents: Ints, draws: Floats) -> Ints:
     """In how many of the samples each box was active."""
-    free = np.zeros((len(boxes), BINS))  # each box's counts, less those of its active descendants
+    free = np.zeros((len(boxes), SUMS))  # each box's sums, less those of its active descendants
     for n in range(len(boxes)):
-        add_counts(field, boxes[n], 1.0, free[n])
+        add_sums(field, boxes[n], 1.0, free[n])
     active, tally, around = (
         np.zeros(len(boxes), np.bool_),
         np.zeros(len(boxes), np.int64),
-        np.empty(BINS),
+        np.empty(SUMS),
     )
     active[0] = True
     for sweep in range(len(draws)):
@@ -94,14 +94,14 @@ def _gibbs(field: Field, boxes: Ints, parents: Ints, draws: Floats) -> Ints:
             owner = parents[n]
             while not active[owner]:
                 owner = parents[owner]
-            for k in range(BINS):
+            for k in range(SUMS):
                 around[k] = free[owner, k] - (0.0 if active[n] else free[n, k])
             odds = min(max(log_odds(field, boxes[n], free[n], around), -700.0), 700.0)
             if (draws[sweep, n] < 1 / (1 + math.exp(-odds))) != active[n]:
                 active[n], above = not active[n], n
                 while above != owner:
                     above = parents[above]
-                    for k in range(BINS):
+                    for k in range(SUMS):
                         free[above, k] += -free[n, k] if active[n] else free[n, k]
             tally[n] += active[n] and sweep >= _BURN_IN and (sweep - _BURN_IN) % _GAP == _GAP - 1
     return tally

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hetufinder.arrays import Flags, Floats, Ints
-from hetufinder.detect.background import Background, NoiseGauge
+from hetufinder.detect.background import Background
+from hetufinder.detect.gauge import NoiseGauge
 from hetufinder.detect.segments import Segments
-from hetufinder.diffuse.oddity import cell_means, find_boxes, samples_per_cell
+from hetufinder.diffuse.oddity import cell_means, search_cells
 from hetufinder.diffuse.shapes import shapes_of
 from hetufinder.image.gaussians import area_of, deconvolved, subtract
 from hetufinder.image.radio_image import RadioImage
@@ -99,9 +100,7 @@ def add_diffuse(
     cells = cell_means(plane / background.rms, side, gauge.cores)
     if np.isnan(cells).all():
         return physical, Diffuse(np.empty((0, 4), int), np.empty(0), np.empty(0, int))
-    found = find_boxes(
-        cells, samples_per_cell(cells), penalty=options.diffuse_penalty, cores=gauge.cores
-    )
+    found = search_cells(cells, penalty=options.diffuse_penalty, cores=gauge.cores)
     shapes = shapes_of(cells, found)
 
     # A cloud goes to the diffuse source at its peak; pixels of any other source stay its own.

@@ -20,9 +20,15 @@ from astropy.io import fits
 from astropy.table import Table
 
 import hetutasks
-from hetufinder.diffuse.oddity import cell_means, find_boxes, samples_per_cell
+from hetufinder.diffuse.oddity import cell_means, find_boxes, samples_per_cell, search_cells
+from hetufinder.diffuse.refining import Tree
+from hetufinder.diffuse.score import SHARP_EDGES, normal_scores, summed_field
+from hetufinder.diffuse.tapers import SMOOTH_EDGES, tapered_log_odds
 from hetufinder.image.gaussians import shape_of
+from hetufinder.options import DIFFUSE_PENALTY
 from hetufinder.training.artefacts import correlated_noise
+
+FALSE_RATE = 1 / 3e7  # false sources a beam: one in about twenty 4096 px fields
 
 HERE = Path(__file__).resolve()
 sys.path[:0] = [str(HERE.parents[1]), str(HERE.parents[3] / "shared/yardstick")]
@@ -33,8 +39,34 @@ import experiments  # noqa: E402
 
 
 def search(pixels, beam_px):
-    cells = cell_means(pixels, round(1.3 * beam_px), 2)
-    return find_boxes(cells, samples_per_cell(cells), cores=2).boxes
+    return search_cells(cell_means(pixels, round(1.3 * beam_px), 2), cores=2).boxes
+
+
+def calibration():
+    """Fit the two constants that make false sources rare, on 30 million beams of noise.
+
+    Each search runs with its constant lowered, so that noise passes often. The count above a
+    threshold falls exponentially, and is followed to where the default penalty gives FALSE_RATE.
+    """
+    lowered = 8.0
+    beams = 0
+    odds = {"SHARP_EDGES": [], "SMOOTH_EDGES": []}
+    for n in range(80):
+        pixels = correlated_noise(np.random.default_rng([70, n]), 2048, shape_of(3, 3, 0))
+        cells = cell_means(pixels.astype("f4"), 4)
+        beams += pixels.size / (np.pi / np.log(16) * 9)
+        found = find_boxes(cells, samples_per_cell(cells), penalty=DIFFUSE_PENALTY - lowered)
+        scores = normal_scores(cells)
+        tree = Tree.of_root(summed_field(scores, found.weight, DIFFUSE_PENALTY), 4)
+        for box in found.boxes:
+            odds["SHARP_EDGES"].append(tree.gain(box))
+            odds["SMOOTH_EDGES"].append(
+                tapered_log_odds(scores, box, found.weight, DIFFUSE_PENALTY)
+            )
+    for name, now in (("SHARP_EDGES", SHARP_EDGES), ("SMOOTH_EDGES", SMOOTH_EDGES)):
+        above = np.array([one + lowered for one in odds[name] if one > -lowered])
+        rise = above.mean() * np.log(len(above) / beams / (FALSE_RATE / 2)) - lowered
+        yield {"constant": name, "now": now, "fitted": round(now + rise, 1), "from": len(above)}
 
 
 def fields():
@@ -148,7 +180,7 @@ def beside_sextractor():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fields, noise, beside_sextractor, clock)}
+    parts = {part.__name__: part for part in (calibration, fields, noise, beside_sextractor, clock)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     with tempfile.TemporaryDirectory() as folder, chdir(folder):

@@ -5,23 +5,39 @@ import pytest
 from astropy.table import Table
 from astropy.wcs import WCS
 from regions import Regions
-from scipy.stats import dirichlet_multinomial, multinomial
 
 import experiments
 import hetutasks
-from hetufinder.diffuse.oddity import cell_means, find_boxes, samples_per_cell
-from hetufinder.diffuse.score import evidence
+from hetufinder.diffuse.oddity import cell_means, find_boxes, samples_per_cell, search_cells
+from hetufinder.diffuse.score import normal_scores
 from skies import FIELDS, RMS, double, needs_shared, noise, plane, run, saved, sky, table
 
 SIZE = (700, 760)
 HALO = (380, 350, 0.07, (110, 85, 20))  # its peak is 1.1 sigma
 
 
-def test_the_score_is_the_dirichlet_multinomial_without_its_coefficient():
-    counts = np.array([3, 0, 7, 1, 4])
-    coefficient = multinomial.logpmf(counts, 15, np.full(5, 0.2)) - 15 * np.log(0.2)
-    expected = dirichlet_multinomial.logpmf(counts, np.ones(5), 15) - coefficient
-    assert evidence(counts.astype(float)) == pytest.approx(expected)
+def test_normal_scores_of_any_noise_are_unit_normal_and_keep_their_order():
+    cells = np.random.default_rng(1).exponential(size=(300, 300))
+    cells[0, 0] = np.nan
+    scores = normal_scores(cells)
+    assert np.isnan(scores[0, 0])
+    assert (np.nanmean(scores), np.nanstd(scores)) == pytest.approx((0, 1), abs=0.01)
+    assert np.all(np.diff(scores[1][np.argsort(cells[1])]) >= 0)
+
+
+def test_smooth_sources_of_seven_sigma_are_found():
+    y, x = np.indices((768, 768))
+    centres = np.array([(u, v) for u in (128, 384, 640) for v in (128, 384, 640)])
+    shape = sum(0.5 ** (((x - u) ** 2 + (y - v) ** 2) / 25**2) for u, v in centres)
+    height = 7 * RMS / np.sqrt((shape**2).sum() / 9 / (1.133 * 3**2))
+    found = []
+    for seed in range(3):
+        cells = cell_means((noise(shape.shape, seed, (3, 3, 0)) + height * shape).astype("f4"), 4)
+        boxes = 4 * search_cells(cells).boxes
+        gaps = np.linalg.norm((boxes[:, :2] + boxes[:, 2:]) / 2 - centres[:, None], axis=2)
+        assert gaps.min(axis=0).max() < 50
+        found.extend(gaps.min(axis=1) < 50)
+    assert np.mean(found) > 0.85
 
 
 @pytest.mark.parametrize(
@@ -113,7 +129,7 @@ def test_a_tiny_image_has_no_diffuse_source():
     ("name", "inside", "outside"),
     [
         ("abell2744_jvla", [(195, 188), (165, 200)], (60, 60)),
-        ("scorpio_faint_snr", [(400, 720), (520, 830), (660, 600)], (900, 900)),
+        ("scorpio_faint_snr", [(380, 640), (560, 760), (520, 830), (660, 600)], (900, 900)),
     ],
 )
 def test_the_real_halo_and_shell_are_outlined(name, inside, outside):
