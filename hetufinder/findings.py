@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from hetufinder.arrays import Floats
-from hetufinder.detect.background import Background, NoiseGauge
+from hetufinder.detect.background import Background
+from hetufinder.detect.gauge import NoiseGauge
 from hetufinder.detect.segments import Segments
 from hetufinder.errors import Unavailable
 from hetufinder.image.gaussians import render, sampled, subtract
@@ -47,6 +48,7 @@ class Measurement:
     polarisation: dict[str, Polarisation]
     polarised_intensity: Floats | None
     diffuse: Diffuse | None
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,22 @@ class Findings:
         if self.measurement.diffuse is None:
             raise Unavailable("Diffuse sources need diffuse_do=True.")
         return self.measurement.diffuse
+
+    @property
+    def warnings(self) -> list[str]:
+        """Defects of the input, and results that could not be made right."""
+        warnings = list(self.image.warnings)
+        if self.image.cut_level is not None:
+            warnings.append(
+                f"The image was blanked below {self.image.cut_level:.3g} Jy/beam, so it has no "
+                "empty sky. Its noise is uncertain and faint flux is missing. Use the image from "
+                "before it was blanked, or give rms_value."
+            )
+        if self.detected is not None:
+            warnings.extend(self.detected.background.warnings)
+        if self.measured is not None:
+            warnings.extend(self.measured.warnings)
+        return warnings
 
     @property
     def jansky(self) -> float:

@@ -67,7 +67,9 @@ class InputOptions:
     blank_limit: float | None = option(
         None, number(0), "Blank a pixel if 5 of its 3x3 are nearer zero than this.", "Jy/beam"
     )
-    check_outsideuniv: bool = option(False, boolean, "Blank pixels that lie off the sky.")
+    check_outsideuniv: bool = option(
+        False, boolean, "Pixels that lie off the sky are blanked, whatever this is."
+    )
     collapse_mode: str = option(
         "average",
         choice("average", "single", "file"),
@@ -94,7 +96,11 @@ class BackgroundOptions:
     """Mean and rms maps"""
 
     rms_box: Box | None = option(
-        None, _BOX, "(size, step) of the boxes in which noise is measured; None chooses.", "px"
+        None,
+        _BOX,
+        "(size, step) of the boxes in which noise is measured; None masks the emission and "
+        "follows the noise on the scales on which it varies.",
+        "px",
     )
     rms_map: bool | None = option(
         None, boolean, "True for an rms map, False for a constant; None decides."
@@ -138,7 +144,7 @@ class IslandOptions:
     )
     fdr_alpha: float = option(0.05, number(high=1, above=0), "The rate for thresh='fdr'.")
     minpix_isl: int | None = option(
-        None, integer(0), "Smallest island; None is a third of the beam, at least 6.", "px"
+        None, integer(0), "Smallest island; None is a third of the beam's area.", "px"
     )
     maxpix_isl: int | None = option(None, integer(1), "Largest island.", "px")
     detection_image: str = option(
@@ -168,7 +174,9 @@ class FitOptions:
     flag_maxsize_isl: float = option(
         2.0, _POSITIVE, "Reject a Gaussian this many times wider than its island."
     )
-    flag_maxsize_bm: float = option(25.0, _POSITIVE, "Largest area of a Gaussian.", "beams")
+    flag_maxsize_bm: float | None = option(
+        None, _POSITIVE, "Largest area of a Gaussian; a larger one is cut into pieces.", "beams"
+    )
     flag_smallsrc: bool = option(False, boolean, "Reject Gaussians under flag_minsize_bm.")
     flag_minsize_bm: float = option(0.7, number(0), "Smallest area with flag_smallsrc.", "beams")
     flag_maxsize_fwhm: float = option(

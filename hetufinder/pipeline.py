@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from hetufinder.arrays import Floats
-from hetufinder.detect.background import Background, NoiseGauge
+from hetufinder.detect.background import Background
+from hetufinder.detect.gauge import NoiseGauge
 from hetufinder.detect.islands import find_islands, forced_islands, peak_threshold
 from hetufinder.detect.maps import background_for, detection_image
 from hetufinder.detect.segments import Segments
@@ -19,8 +20,9 @@ from hetufinder.image.radio_image import RadioImage, read_image
 from hetufinder.image.stored import Stored
 from hetufinder.measure import polarisation
 from hetufinder.measure.components import Components
-from hetufinder.measure.fitting import fit_gaussians, rules_from
+from hetufinder.measure.fitting import fit_gaussians, fit_image, rules_from, shortfall_warnings
 from hetufinder.measure.photometry import aperture_fluxes, measure_claims
+from hetufinder.measure.size_limit import split_large_gaussians
 from hetufinder.measure.sources import Sources, group_gaussians
 from hetufinder.measure.spectra import channel_frequencies_of, measure_spectra
 from hetufinder.options import Options
@@ -105,14 +107,22 @@ def _measure(
     )
 
     def background_of(plane: RadioImage) -> Background:
-        return background_for(replace(gauge, image=plane), replace(options, rms_box=background.box))
+        return background_for(replace(gauge, image=plane), options, emission=background.emission)
 
     stokes = polarisation.stokes_planes(image, background_of) if options.polarisation_do else {}
 
     announce("Gaussians")
     rules = rules_from(options, detection.thresh_pix)
-    fits = fit_gaussians(image, background, islands, rules, cores)
+    if options.src_ra_dec:
+        fits = fit_gaussians(image, background, islands, rules, cores)
+    else:
+        peak_sigma = islands.reduce(np.maximum, islands.values(snr))
+        fits = fit_image(gauge, background, islands, peak_sigma, detection.thresh_pix, rules)
+    islands = fits.islands
     gaussians = fits.components
+    warnings = (
+        () if options.src_ra_dec else shortfall_warnings(image, background, islands, gaussians)
+    )
     if options.atrous_do and options.atrous_bdsm_do and len(islands):
         announce("wavelets")
         islands, gaussians = search_scales(
@@ -123,7 +133,9 @@ def _measure(
             image, background, stokes, islands, gaussians, rules, options
         )
     noise = background.under(islands)
-    sources = group_gaussians(gaussians, noise, options.thresh_isl, options)
+    sources = group_gaussians(
+        gaussians, noise, options.thresh_isl, detection.thresh_pix, options, cores
+    )
 
     announce("HeTu-v2")
     parts, claims = _associate(gauge, snr, islands, gaussians, sources, network, options)
@@ -156,7 +168,7 @@ def _measure(
                 image, background, stokes, islands, gaussians, unit
             )
     intensity = polarisation.polarised_intensity(stokes) if stokes else None
-    return islands, Measurement(
+    measurement = Measurement(
         gaussians,
         fits.rejected,
         sources,
@@ -166,6 +178,30 @@ def _measure(
         polarised,
         intensity,
         diffuse,
+        warnings,
+    )
+    if options.flag_maxsize_bm is not None:
+        measurement = _within_size_limit(measurement, options.flag_maxsize_bm)
+    return islands, measurement
+
+
+def _within_size_limit(found: Measurement, max_beams: float) -> Measurement:
+    """Return the measurement with its large Gaussians in pieces. Sources keep their values."""
+    pieces = split_large_gaussians(found.gaussians, max_beams)
+    of_gaussian = found.sources.of_gaussian[pieces.parent]
+    code = np.where(np.bincount(of_gaussian) > 1, "M", found.sources.code)
+    spectra = dict(found.spectra)
+    polarised = dict(found.polarisation)
+    if spectra:
+        spectra["gaul"] = spectra["gaul"].shared_out(pieces.parent, pieces.share)
+    if polarised:
+        polarised["gaul"] = polarised["gaul"].shared_out(pieces.parent, pieces.share)
+    return replace(
+        found,
+        gaussians=pieces.components,
+        sources=replace(found.sources, of_gaussian=of_gaussian, code=code),
+        spectra=spectra,
+        polarisation=polarised,
     )
 
 

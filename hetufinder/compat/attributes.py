@@ -64,6 +64,8 @@ class Attributes:
     rms_box_bright = _found(lambda f: getattr(f.detection.background.bright, "box", None))
     thresh_pix = _found(lambda f: f.detection.thresh_pix)
 
+    warnings = _found(lambda f: f.warnings)
+
     nisl = _found(lambda f: len(f.detection.islands))
     ngaus = _found(lambda f: len(f.measurement.gaussians))
     nsrc = _found(lambda f: len(f.measurement.sources))

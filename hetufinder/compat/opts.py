@@ -128,5 +128,8 @@ def _plain(value: Any) -> Any:
 
 
 def save_options(path: Path, opts: Opts) -> None:
+    values = {name: _plain(value) for name, value in opts.to_dict().items()}
+    if values["flag_maxsize_bm"] is None:
+        del values["flag_maxsize_bm"]  # PyBDSF takes only a number for it
     with replacing(path) as draft:
-        draft.write_bytes(pickle.dumps({name: _plain(v) for name, v in opts.to_dict().items()}, 0))
+        draft.write_bytes(pickle.dumps(values, 0))

@@ -1,39 +1,30 @@
-"""The mean and rms maps: which boxes to use, and whether a map or a constant is called for."""
+"""The mean and rms maps: from PyBDSF's boxes if ``rms_box`` is given, and else from empty sky."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
-from hetufinder.detect.islands import connected
-from hetufinder.detect.mesh import Mesh, clipped_mesh
+from hetufinder.arrays import Floats
+from hetufinder.detect.adaptive import Bright, adapt_mesh, box_of, find_bright_sources
+from hetufinder.detect.artefacts import artefact_factor
+from hetufinder.detect.cells import CellMask
+from hetufinder.detect.cut_edges import rms_from_cut_edges
+from hetufinder.detect.gauge import NoiseGauge
+from hetufinder.detect.masked import LITTLE_EMPTY_SKY, estimate_cell_maps
+from hetufinder.detect.mesh import Mesh
 from hetufinder.detect.segments import Segments
 from hetufinder.errors import InputError
-from hetufinder.image.radio_image import RadioImage
 from hetufinder.options import BackgroundOptions, Box
 from hetufinder.parallel import in_slices
 
-_LEAST_BOX_BEAMS = 3.8
-_BRIGHT_LEVELS = (500.0, 400.0, 320.0, 250.0, 200.0, 160.0, 125.0, 100.0, 80.0, 63.0, 50.0)
-_COMPACT_BEAMS = 25  # the largest area of a source that is given the small box
-_FADE_STEPS = 9  # of the small box, over which it gives way to the large one
 _RMS_SCATTER = 1.1  # times what sampling predicts, above which the variation is taken as real
 _MEAN_SCATTER = 5.0
 _LEAST_NOISE = 1e-10  # of the peak; below it there are only the wings of a model
-
-
-@dataclass(frozen=True, slots=True)
-class Bright:
-    """Compact sources that may be ringed by artefacts, and the small box to use near them."""
-
-    xy: Floats
-    box: Box
+_SAMPLE_STEP = 16
+_LEAST_RANGE = 1e-3  # of the rms; a map that varies by less is a constant
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +33,10 @@ class Background:
 
     mean: Floats
     rms: Floats
-    box: Box
+    box: Box  # the one given, or one as wide as the scale on which the rms was found to vary
     bright: Bright | None = None
+    emission: CellMask | None = None  # the cells that were left out, if no box was given
+    warnings: tuple[str, ...] = ()
 
     def under(self, segments: Segments) -> Floats:
         """(n, 2) the average of the mean and of the rms map over each segment."""
@@ -61,142 +54,128 @@ class Background:
         return result
 
 
-@dataclass(frozen=True)
-class NoiseGauge:
-    """Measures the noise of one plane, each statistic once and only if it is asked for."""
-
-    image: RadioImage
-    kappa: float | None
-    cores: int
-
-    @property
-    def side_px(self) -> int:
-        """The shorter side of the measured area."""
-        return min(span.stop - span.start for span in self.image.measured)
-
-    def mesh(self, box: Box, **what: Any) -> Mesh:
-        beam_area = self.image.geometry.beam_area_px
-        area = math.prod(min(box[0], span.stop - span.start) for span in self.image.measured)
-        area = min(area, self.image.measured_pixels)
-        # By default, clip where noise alone would put one beam in two boxes.
-        kappa = self.kappa or max(3.0, -NormalDist().inv_cdf(min(0.25 * beam_area / area, 0.5)))
-        least = max(area / 20, min(5 * beam_area, area / 4))
-        plane, window = self.image.pixels, self.image.frame
-        return clipped_mesh(
-            plane, window, box, kappa=kappa, least_pixels=least, cores=self.cores, **what
-        )
-
-    @cached_property
-    def overall(self) -> tuple[float, float]:
-        """Clipped mean and rms of the whole plane. Without noise they are 0 and NaN."""
-        mesh = self.mesh((2**30, 2**30))
-        return float(np.nan_to_num(mesh.mean[0, 0])), float(mesh.rms[0, 0])
-
-    def peaks(self, level: float, edge: float) -> tuple[Ints, Ints, Ints, Ints]:
-        """Islands of the plain image above ``level`` sigma: x, y, width and area in pixels."""
-        mean, rms = self.overall
-        islands = connected(self.image.pixels, edge=mean + edge * rms, peak=mean + level * rms)
-        top = islands.peaks(islands.values(self.image.pixels))
-        widths = (islands.boxes[:, 2:] - islands.boxes[:, :2]).max(axis=1)
-        return islands.x[top], islands.y[top], widths, islands.areas
-
-
-def _box_of(size: float, gauge: NoiseGauge) -> Box:
-    size = int(max(size, _LEAST_BOX_BEAMS * gauge.image.geometry.beam_major_px) + 1e-6)
-    return size, max(1, size // 3)
-
-
-def _automatic_box(gauge: NoiseGauge) -> Box:
-    widths = gauge.peaks(10, 10)[2]
-    return _box_of(max(gauge.side_px / 10, 5 * widths.max(initial=0)), gauge)
-
-
-def _bright_sources(gauge: NoiseGauge, options: BackgroundOptions) -> Bright | None:
-    for level in [max(options.adaptive_thresh, 10)] if options.adaptive_thresh else _BRIGHT_LEVELS:
-        x, y, widths, areas = gauge.peaks(level, 0.8 * level)
-        compact = areas < _COMPACT_BEAMS * gauge.image.geometry.beam_area_px
-        if compact.sum() >= 5:
-            break
-    box = options.rms_box_bright or _box_of(2 * widths[compact].max(initial=0), gauge)
-    return Bright(np.column_stack([x, y])[compact].astype(float), box) if compact.any() else None
-
-
-def _nearness(x: Floats, y: Floats, sources: Floats, reach: float) -> Floats:
-    """On the grid ``y`` by ``x``: 1 at a source, falling to 0 at ``reach`` from every one."""
-    remoteness = np.ones((len(y), len(x)))
-    for u, v in sources:
-        rows = slice(*np.searchsorted(y, [v - reach, v + reach]))
-        columns = slice(*np.searchsorted(x, [u - reach, u + reach]))
-        remoteness[rows, columns] *= np.minimum(
-            np.hypot(x[columns] - u, y[rows, None] - v) / reach, 1
-        )
-    return 1 - remoteness
-
-
-def _adapted(gauge: NoiseGauge, wide: Mesh, bright: Bright) -> Mesh:
-    """An rms mesh that uses the small box near bright sources.
-
-    The mean never uses it: so small a box would take part of the source for background.
-    """
-    reach = max(_FADE_STEPS * bright.box[1], bright.box[0])
-    nearness = partial(_nearness, sources=bright.xy, reach=reach)
-    narrow = gauge.mesh(bright.box, with_mean=False, wanted=lambda u, v: nearness(u, v) > 0)
-    rms = wide.sampled(wide.rms, narrow.x, narrow.y)
-    return replace(narrow, rms=rms + nearness(narrow.x, narrow.y) * np.nan_to_num(narrow.rms - rms))
-
-
-def _sampling_error(gauge: NoiseGauge, mesh: Mesh, box: Box) -> float:
-    """Of the mean in one box, whose independent samples are beams."""
-    return float(np.median(mesh.rms)) * math.sqrt(gauge.image.geometry.beam_area_px) / box[0]
-
-
-def _as_map(gauge: NoiseGauge, mesh: Mesh, values: Floats) -> Floats:
-    rows, columns = gauge.image.pixels.shape
-    return mesh.sampled(values, np.arange(columns), np.arange(rows), gauge.cores)
-
-
 def estimate_background(
-    gauge: NoiseGauge, options: BackgroundOptions, bright: Bright | None = None
+    gauge: NoiseGauge,
+    options: BackgroundOptions,
+    bright: Bright | None = None,
+    emission: CellMask | None = None,
 ) -> Background:
-    """Maps for ``gauge.image``. A box above a quarter of its shorter side makes them constant.
+    """Return the maps of ``gauge.image``.
 
-    ``bright`` stands for sources that have been subtracted from this plane.
+    ``bright`` stands for sources that have been subtracted from this plane. ``emission`` marks the
+    cells that hold emission in Stokes I, when this plane is a channel or another Stokes parameter.
     """
-    box, shape = options.rms_box or _automatic_box(gauge), gauge.image.pixels.shape
-    constant_rms = options.rms_map is False or (options.rms_value and not options.rms_map)
-    may_slope = options.mean_map in ("default", "map")
-    wanted = box[0] <= gauge.side_px / 4 and (may_slope or not constant_rms)
-    mesh = gauge.mesh(box, with_mean=may_slope) if wanted else None
-    error = _sampling_error(gauge, mesh, box) if mesh else np.nan
-
-    if (
-        mesh
-        and may_slope
-        and (options.mean_map == "map" or mesh.mean.std() > _MEAN_SCATTER * error)
-    ):
-        # Over a slope, the spread of the whole image is not its noise.
-        mean, level = _as_map(gauge, mesh, mesh.mean), float(np.median(mesh.rms))
+    if options.rms_box:
+        background = _from_boxes(gauge, options, options.rms_box, bright)
+    elif gauge.image.cut_level is not None:
+        background = _from_cut_edges(gauge, options, gauge.image.cut_level)
     else:
-        level = None
-        mean = np.broadcast_to(
-            np.float32(0 if options.mean_map == "zero" else gauge.overall[0]), shape
-        )
-
-    if mesh and options.adaptive_rms_box and not constant_rms:
-        bright = _bright_sources(gauge, options)
-    if mesh and bright and bright.box[0] <= gauge.side_px / 4 and not constant_rms:
-        mesh = _adapted(gauge, mesh, bright)
-    varies = mesh and (options.rms_map or bright or mesh.rms.std() > _RMS_SCATTER * error / 2**0.5)
-    if mesh and varies and not constant_rms:
-        level, rms = float(np.median(mesh.rms)), _as_map(gauge, mesh, mesh.rms)
-    else:
-        level = options.rms_value or level or gauge.overall[1]
-        rms = np.broadcast_to(np.float32(level), shape)
-    if level != options.rms_value and not level > _LEAST_NOISE * np.fmax.reduce(
-        gauge.image.pixels, None
-    ):
+        background = _from_empty_sky(gauge, options, emission)
+    if options.rms_value and not options.rms_map:
+        return replace(background, rms=_constant(gauge, options.rms_value))
+    typical_rms = np.median(background.rms[::_SAMPLE_STEP, ::_SAMPLE_STEP])
+    if not typical_rms > _LEAST_NOISE * np.fmax.reduce(gauge.image.pixels, None):
         raise InputError(
             "The image has no noise to measure (its clipped rms is zero), so there is no "
             "threshold. Give one with rms_value= in Jy/beam."
         )
-    return Background(mean, rms, box, bright)
+    return background
+
+
+def _wants_constant_rms(options: BackgroundOptions) -> bool:
+    return options.rms_map is False or bool(options.rms_value and not options.rms_map)
+
+
+def _constant(gauge: NoiseGauge, level: float) -> Floats:
+    return np.broadcast_to(np.float32(level), gauge.image.pixels.shape)
+
+
+def _as_map(gauge: NoiseGauge, mesh: Mesh, values: Floats) -> Floats:
+    if np.ptp(values) < _LEAST_RANGE * mesh.rms.min():
+        return _constant(gauge, values[0, 0])
+    rows, columns = gauge.image.pixels.shape
+    return mesh.sampled(values, np.arange(columns), np.arange(rows), gauge.cores)
+
+
+def _from_boxes(
+    gauge: NoiseGauge, options: BackgroundOptions, box: Box, bright: Bright | None
+) -> Background:
+    """Return PyBDSF's maps. A box above a quarter of the shorter side makes both constant."""
+    constant_rms = _wants_constant_rms(options)
+    may_slope = options.mean_map in ("default", "map")
+    if box[0] > gauge.side_px / 4 or (constant_rms and not may_slope):
+        mean, rms = gauge.overall
+        mean = 0.0 if options.mean_map == "zero" else mean
+        return Background(_constant(gauge, mean), _constant(gauge, rms), box)
+
+    mesh = gauge.mesh(box, with_mean=may_slope)
+    typical_rms = float(np.median(mesh.rms))
+    # The sampling error of the mean in one box, whose independent samples are beams.
+    error = typical_rms * math.sqrt(gauge.image.geometry.beam_area_px) / box[0]
+    slopes = may_slope and (options.mean_map == "map" or mesh.mean.std() > _MEAN_SCATTER * error)
+    if slopes:
+        mean_map = _as_map(gauge, mesh, mesh.mean)
+    else:
+        mean_map = _constant(gauge, 0 if options.mean_map == "zero" else gauge.overall[0])
+
+    if options.adaptive_rms_box and not constant_rms:
+        bright = find_bright_sources(gauge, options)
+    if bright and bright.box[0] <= gauge.side_px / 4 and not constant_rms:
+        mesh = adapt_mesh(gauge, mesh, bright)
+    varies = options.rms_map or bright or mesh.rms.std() > _RMS_SCATTER * error / math.sqrt(2)
+    if varies and not constant_rms:
+        rms_map = _as_map(gauge, mesh, mesh.rms)
+    else:  # over a slope, the spread of the whole image is not its noise
+        rms_map = _constant(gauge, typical_rms if slopes else gauge.overall[1])
+    return Background(mean_map, rms_map, box, bright)
+
+
+def _from_cut_edges(gauge: NoiseGauge, options: BackgroundOptions, cut_level: float) -> Background:
+    """Return constants for an image that was blanked below its noise, and has no empty sky."""
+    rms = rms_from_cut_edges(gauge.image.pixels, gauge.image.geometry.beam_px, cut_level)
+    return Background(_constant(gauge, 0), _constant(gauge, rms), box_of(gauge.side_px, gauge))
+
+
+def _from_empty_sky(
+    gauge: NoiseGauge, options: BackgroundOptions, emission: CellMask | None
+) -> Background:
+    """Return maps that follow the noise alone, on whatever scales it varies."""
+    cells = gauge.cells
+    forced = {"mean": options.mean_map == "map", "rms": options.rms_map}
+    maps = estimate_cell_maps(
+        cells,
+        kappa=options.kappa_clip,
+        emission=emission.on(cells.grid) if emission else None,
+        forced_maps=tuple(name for name, wanted in forced.items() if wanted),
+    )
+    if maps is None:  # the image is too small, or has no noise
+        return _from_boxes(gauge, options, box_of(gauge.side_px, gauge), None)
+
+    mesh = Mesh(cells.grid.x, cells.grid.y, maps.mean, maps.rms)
+    if options.mean_map in ("default", "map"):
+        mean_map = _as_map(gauge, mesh, mesh.mean)
+    else:
+        mean_map = _constant(gauge, 0 if options.mean_map == "zero" else maps.constant_mean)
+
+    bright = None
+    if _wants_constant_rms(options):
+        rms_map = _constant(gauge, maps.constant_rms)
+    else:
+        if emission is None:  # in Q, U and V a negative pixel may be a source
+            mesh = replace(mesh, rms=maps.rms * artefact_factor(cells, maps))
+        if options.adaptive_rms_box:
+            bright = find_bright_sources(gauge, options)
+        if bright and bright.box[0] <= gauge.side_px / 4:
+            mesh = adapt_mesh(gauge, mesh, bright)
+        rms_map = _as_map(gauge, mesh, mesh.rms)
+
+    scale_px = (maps.finest_scale or np.inf) * math.sqrt(cells.grid.area_px)
+    box = box_of(min(1.5 * scale_px, gauge.side_px / 4), gauge)
+    warnings = []
+    if maps.empty_share < LITTLE_EMPTY_SKY:
+        warnings.append(
+            f"Emission fills the image: only {maps.empty_share:.0%} of it is empty sky."
+        )
+    return Background(
+        mean_map, rms_map, box, bright, CellMask(cells.grid, ~maps.empty), tuple(warnings)
+    )

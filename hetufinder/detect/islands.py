@@ -26,7 +26,7 @@ def find_islands(
     snr: Floats, beam_area_px: float, thresh_pix: float, options: IslandOptions
 ) -> Segments:
     islands = connected(snr, edge=options.thresh_isl, peak=thresh_pix)
-    least = options.minpix_isl if options.minpix_isl is not None else max(6, int(beam_area_px / 3))
+    least = options.minpix_isl if options.minpix_isl is not None else int(beam_area_px / 3)
     return islands.only(
         (islands.areas >= least) & (islands.areas <= (options.maxpix_isl or np.inf))
     )

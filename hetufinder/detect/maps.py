@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hetufinder.detect.background import Background, NoiseGauge, estimate_background
+from hetufinder.detect.background import Background, estimate_background
+from hetufinder.detect.cells import CellMask
+from hetufinder.detect.gauge import NoiseGauge
 from hetufinder.errors import AllBlank, InputError
 from hetufinder.image.blanks import blank_unmeasured, measured_window
 from hetufinder.image.companion import read_companion
@@ -17,7 +19,10 @@ from hetufinder.options import Options
 
 
 def background_for(
-    gauge: NoiseGauge, options: Options, files_option: str | None = None
+    gauge: NoiseGauge,
+    options: Options,
+    files_option: str | None = None,
+    emission: CellMask | None = None,
 ) -> Background:
     """From the files that the option ``files_option`` names, if it names any."""
     image = gauge.image
@@ -38,7 +43,7 @@ def background_for(
         return Background(mean, rms, options.rms_box or (side, max(side // 3, 1)))
     if image.is_picture and not options.rms_value and is_clipped(image.pixels):
         options = replace(options, rms_value=1.0, rms_map=False, mean_map="zero")
-    return estimate_background(gauge, options)
+    return estimate_background(gauge, options, emission=emission)
 
 
 def detection_image(image: RadioImage, options: Options) -> RadioImage:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetufinder.arrays import Array, Flags, Floats, Ints
+from hetufinder.detect.cells import cut_evenly
 from hetufinder.detect.clipping import clip_boxes, total_cells
 from hetufinder.kernels import kernel
 from hetufinder.parallel import in_slices
@@ -40,7 +41,10 @@ class Mesh:
 
     def sampled(self, values: Floats, x: Array, y: Array, cores: int = 1) -> Floats:
         """``values`` interpolated linearly to the grid ``y`` by ``x``, level beyond the nodes."""
-        across = np.array([np.interp(x, self.x, row) for row in values], np.float32)
+        across = np.empty((len(x), len(values)), np.float32)
+        columns = np.ascontiguousarray(values.T, np.float32)
+        _blend_rows(columns, np.interp(x, self.x, np.arange(len(self.x))), across)
+        across = np.ascontiguousarray(across.T)
         down = np.interp(y, self.y, np.arange(len(self.y)))
         result = np.empty((len(y), len(x)), np.float32)
         in_slices(lambda a, b: _blend_rows(across, down[a:b], result[a:b]), len(y), cores, step=512)
@@ -66,9 +70,7 @@ def _axis(span: slice, pixels: int, size: int, step: int) -> _Axis:
         overhang = width // 2 // stride * stride
         first = np.arange(-overhang, count - width + overhang + 1, stride)
         boxes = np.column_stack([first, first + width])
-    # A pixel whose centre lies on a cut belongs to neither cell.
-    starts = (2 * np.arange(count) * length - count) // (2 * count) + 1
-    cells = span.start + np.column_stack([starts, length - starts[::-1]])
+    cells = cut_evenly(span, count)
     centres = span.start + boxes.mean(axis=1) * length / count - 0.5
     low, stop = np.searchsorted(cells[:, 1], 0, "right"), np.searchsorted(cells[:, 0], pixels)
     boxes = boxes.clip(low, stop) - low

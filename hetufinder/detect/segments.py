@@ -55,6 +55,11 @@ class Segments:
         )
 
     @property
+    def sides(self) -> Ints:
+        """(n, 2) the width and height of each box."""
+        return self.boxes[:, 2:] - self.boxes[:, :2]
+
+    @property
     def centres(self) -> tuple[Floats, Floats]:
         """The middles of the boxes."""
         x, y = (self.boxes[:, :2] + self.boxes[:, 2:] - 1).T / 2

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from hetufinder.arrays import Floats
-from hetufinder.detect.background import Background, NoiseGauge, estimate_background
+from hetufinder.detect.background import Background, estimate_background
+from hetufinder.detect.gauge import NoiseGauge
 from hetufinder.detect.islands import find_islands, merged
 from hetufinder.detect.segments import Segments
 from hetufinder.image.gaussians import SHAPE, area_of, deconvolved, subtract
@@ -35,7 +36,10 @@ def smoothed(plane: Floats, taps: Floats, spacing: int, cores: int = 1) -> Float
 def _scale_noise(
     level: RadioImage, spacing: int, first: Background, options: Options, cores: int
 ) -> Background:
-    """Measured in the boxes of the first pass, widened to suit the filter."""
+    """Measured in the boxes of the first pass, widened to suit the filter.
+
+    A first pass without boxes has finer detail than any box, so its map is scaled instead.
+    """
 
     def widened(box: Box) -> Box:
         size = max(box[0], _BOX_FILTERS * (4 * spacing + 1))
@@ -44,6 +48,10 @@ def _scale_noise(
     rms_map = False if options.rms_value and not options.rms_map else options.rms_map
     own = BackgroundOptions(rms_box=widened(first.box), rms_map=rms_map, mean_map="zero")
     bright = first.bright and replace(first.bright, box=widened(first.bright.box))
+    if first.emission is not None:
+        relative = replace(level, pixels=level.pixels / first.rms)
+        noise = estimate_background(NoiseGauge(relative, options.kappa_clip, cores), own)
+        return replace(noise, rms=noise.rms * first.rms)
     noise = estimate_background(NoiseGauge(level, options.kappa_clip, cores), own, bright)
     if options.rmsmean_map_filename:  # keep out of what the user's map leaves blank
         return replace(noise, rms=noise.rms + 0 * first.rms)

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats
+from hetufinder.arrays import Array, Flags, Floats, Ints
 from hetufinder.image.geometry import Geometry
 
-_FLAT_PX = 8
+_FLAT_PX = 8  # the side of the blocks in which flat regions are looked for
+_LEAST_FLAT_BLOCKS = 4
+_WINDOW_PX = 5  # over which a pixel's surroundings must be flat
+_FLATTER = 15.0  # times than the noise beside it, for a region to be padding
+_SKY_BLOCKS = 32  # along the image's longer side
+_HORIZON_PX = 1.5
 
 
 def _in_3x3(flags: Flags, beyond_edge: bool) -> np.ndarray:
@@ -42,10 +49,109 @@ def blank_unmeasured(plane: Floats, limit: float | None) -> None:
         plane[_in_3x3(np.abs(plane) < limit, False) >= 5] = np.nan
 
 
-def blank_off_sky(plane: Floats, geometry: Geometry) -> None:
-    x = np.arange(plane.shape[1])
-    for y, row in enumerate(plane):
-        row[np.isnan(geometry.to_sky(x, np.full_like(x, y), native=True)[0])] = np.nan
+def blank_flat_border(plane: Floats) -> int:
+    """Blank padding that is far flatter than the noise beside it, and return its pixel count.
+
+    Mosaicking and regridding leave such borders, with values near zero but not equal to it. Taken
+    for quiet sky, they would turn the noise next to them into sources. A deep part of a mosaic is
+    told from padding by its gentle edge: the noise does not fall there by so much at once.
+    """
+    rows, columns = (side // _FLAT_PX for side in plane.shape)
+    if min(rows, columns) < 4:
+        return 0
+    # Four pixels of each block are enough to show that an image has no flat part at all.
+    corners = np.array(
+        [plane[dy::_FLAT_PX, dx::_FLAT_PX][:rows, :columns] for dy in (1, 6) for dx in (1, 6)]
+    )
+    spans = np.ptp(corners, axis=0)
+    # Only noise reaches below zero. A model without noise has flat wings, but no border.
+    noisy = (np.min(corners, axis=0) < 0) & (np.max(corners, axis=0) > 0)
+    if noisy.sum() < _LEAST_FLAT_BLOCKS:
+        return 0
+    typical = spans[noisy][:: noisy.sum() // 10_000 + 1]
+    flat = spans < np.quantile(typical, 0.9) / _FLATTER
+    # A block of noise is sometimes flat by chance, but not four in a row.
+    if not any((own[3:] & own[2:-1] & own[1:-2] & own[:-3]).any() for own in (flat, flat.T)):
+        return 0
+    padding = _find_padding(plane)
+    plane[padding] = np.nan
+    return int(padding.sum())
+
+
+def _find_padding(plane: Floats) -> Flags:
+    """Return the pixels of flat regions that reach the edge and end abruptly at noise."""
+    from scipy import ndimage
+
+    blank = np.isnan(plane)
+    highest = ndimage.maximum_filter(np.where(blank, -np.inf, plane), _WINDOW_PX)
+    lowest = ndimage.minimum_filter(np.where(blank, np.inf, plane), _WINDOW_PX)
+    span = highest - lowest
+    noisy = (lowest < 0) & (highest > 0)
+    limit = np.quantile(span[noisy], 0.9) / _FLATTER
+    flat = ndimage.maximum_filter((span < limit) & ~blank, _WINDOW_PX) & ~blank
+    regions, _ = ndimage.label(flat)
+    outside = ndimage.maximum_filter(blank, 3, mode="constant", cval=True)
+    padding = np.zeros(plane.shape, bool)
+    for number, box in enumerate(ndimage.find_objects(regions), start=1):
+        box = tuple(slice(max(s.start - _FLAT_PX, 0), s.stop + _FLAT_PX) for s in box)
+        own = regions[box] == number
+        if own.sum() < _LEAST_FLAT_BLOCKS * _FLAT_PX**2 or not outside[box][own].any():
+            continue
+        rim = ndimage.maximum_filter(own, 2 * _FLAT_PX + 1) & ~own & ~blank[box]
+        if not rim.any() or np.mean(noisy[box][rim]) < 0.2:
+            continue
+        if np.median(span[box][rim]) > _FLATTER * np.median(span[box][own]):
+            padding[box] |= own
+    return padding
+
+
+def blank_off_sky(plane: Floats, geometry: Geometry) -> int:
+    """Blank the pixels that have no place on the sky, and return how many held values.
+
+    Pixels at the very horizon go too: the projection's scale is not defined there.
+    """
+
+    def is_off_sky(x: Array, y: Array) -> Flags:
+        return np.isnan(geometry.to_sky(x, y, native=True)[0])
+
+    # The corners of large blocks show where pixels must be looked at one by one.
+    side = max(math.ceil(max(plane.shape) / _SKY_BLOCKS), _FLAT_PX)
+    ys, xs = (np.append(np.arange(0, length, side), length) for length in plane.shape)
+    corner_is_off = is_off_sky(*np.meshgrid(_reaching_out(xs), _reaching_out(ys)))
+    if not corner_is_off.any():
+        return 0
+    off_nearby = _in_3x3(corner_is_off, False) > 0
+    on_nearby = _in_3x3(~corner_is_off, False) > 0
+    count = 0
+    for row, column in np.argwhere(off_nearby[:-1, :-1] | off_nearby[1:, 1:]):
+        block = plane[ys[row] : ys[row + 1], xs[column] : xs[column + 1]]
+        y, x = np.nonzero(~np.isnan(block))
+        if len(x) and (on_nearby[row, column] or on_nearby[row + 1, column + 1]):
+            dx, dy = _HORIZON_PX * np.array([[[-1], [1], [-1], [1]], [[-1], [-1], [1], [1]]])
+            off = is_off_sky(x + xs[column] + dx, y + ys[row] + dy).any(axis=0)
+            y, x = y[off], x[off]
+        block[y, x] = np.nan
+        count += len(x)
+    return count
+
+
+def _reaching_out(cuts: Ints) -> Floats:
+    """Return the cuts with the two outer ones moved beyond the image, by the horizon's margin."""
+    return np.concatenate([[-_HORIZON_PX], cuts[1:-1], [cuts[-1] - 1 + _HORIZON_PX]])
+
+
+def cut_level(plane: Floats) -> float | None:
+    """Return the level below which an image's pixels were blanked, or None if they were not.
+
+    Such an image has no negative pixel, and those beside its blanks are among its faintest.
+    """
+    if np.fmin.reduce(plane[::_FLAT_PX], axis=None) < 0 or np.fmin.reduce(plane, axis=None) < 0:
+        return None
+    kept = plane > 0
+    beside_blanks = plane[kept & (_in_3x3(np.isnan(plane), False) > 0)]
+    if len(beside_blanks) < 30 or np.median(beside_blanks) > np.quantile(plane[kept], 0.45):
+        return None
+    return float(plane[kept].min())
 
 
 def measured_window(plane: Floats) -> tuple[slice, slice] | None:

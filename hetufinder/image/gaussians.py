@@ -94,6 +94,14 @@ def sampled(gaussians: Floats, x: Ints, y: Ints) -> Floats:
     return values
 
 
+def heights_at(gaussians: Floats, x: ArrayLike, y: ArrayLike) -> Floats:
+    """Return the values of one Gaussian at many points, or of many Gaussians at one point."""
+    peak, x0, y0, xx, xy, yy = gaussians.T
+    dx = x - x0
+    dy = y - y0
+    return peak * np.exp(-0.5 * (yy * dx**2 - 2 * xy * dx * dy + xx * dy**2) / (xx * yy - xy**2))
+
+
 def unit_kernel(shape: Floats, *, reach_sigma: float = 4.0) -> Floats:
     """A centred Gaussian of unit peak, in a square of odd side."""
     reach = math.ceil(reach_sigma * math.sqrt(max(shape[0], shape[2])))

@@ -12,7 +12,13 @@ from hetufinder.arrays import Floats
 from hetufinder.errors import AllBlank, InputError
 from hetufinder.files import base_name
 from hetufinder.image.beam import mean_beam
-from hetufinder.image.blanks import blank_off_sky, blank_unmeasured, measured_window
+from hetufinder.image.blanks import (
+    blank_flat_border,
+    blank_off_sky,
+    blank_unmeasured,
+    cut_level,
+    measured_window,
+)
 from hetufinder.image.companion import read_companion
 from hetufinder.image.cube import Cube
 from hetufinder.image.geometry import Geometry
@@ -32,6 +38,12 @@ class RadioImage:
     weights: dict[int, float]  # the channels that were averaged
     measured: tuple[slice, slice]  # the box outside which all is blank
     mosaic: tuple[slice, slice] | None = None  # for a tile, the whole image in its own pixels
+    warnings: tuple[str, ...] = ()  # defects that reading found
+
+    @cached_property
+    def cut_level(self) -> float | None:
+        """The level in Jy/beam below which the image was blanked, if it was."""
+        return None if self.is_picture else cut_level(self.pixels)
 
     @cached_property
     def measured_pixels(self) -> int:
@@ -109,21 +121,32 @@ def collapse(
         return (total / covered).astype(np.float32), weights
 
 
+def _blank_defects(pixels: Floats, geometry: Geometry) -> tuple[str, ...]:
+    """Blank pixels that hold values but no measurement, and return a warning for each kind."""
+    warnings = []
+    if count := blank_off_sky(pixels, geometry):
+        warnings.append(f"{count:,} pixels lie off the sky or on its horizon, and were blanked.")
+    if count := blank_flat_border(pixels):
+        warnings.append(f"A flat border of {count:,} pixels holds no noise, and was blanked.")
+    return tuple(warnings)
+
+
 def _as_image(cube: Cube, pixels: Floats, weights: dict[int, float]) -> RadioImage:
     beams = {n: beam for n in weights if (beam := cube.beam_of(n))}
     measured = None
+    warnings: tuple[str, ...] = ()
     if beams:
         shares = np.array([weights[n] for n in beams])
         geometry = cube.geometry(mean_beam(list(beams.values()), shares))
-        if cube.options.check_outsideuniv and not cube.stored.is_picture:
-            blank_off_sky(pixels, geometry)
+        if not cube.stored.is_picture:
+            warnings = _blank_defects(pixels, geometry)
         measured = measured_window(pixels)
     if measured is None:
         raise AllBlank
     frequency = cube.options.frequency
     if frequency is None and cube.frequencies_hz is not None:
         frequency = float(np.average(cube.frequencies_hz[list(beams)], weights=shares))
-    return RadioImage(pixels, geometry, frequency, cube, weights, measured)
+    return RadioImage(pixels, geometry, frequency, cube, weights, measured, warnings=warnings)
 
 
 def input_path(options: InputOptions) -> Path:

@@ -35,7 +35,6 @@ class Components:
     beam: Floats  # (n, 3) its shape there
     flux: Floats
     flux_error: Floats
-    flux_covariance: Floats  # with the summed flux of itself and the Gaussians that it overlaps
     point_flux: Floats  # with the shape fixed to the beam
     point_flux_error: Floats
     island: Ints
@@ -63,7 +62,6 @@ class Components:
             covariance=self.covariance * scale[:, None] * scale[..., None],
             flux=self.flux * flux,
             flux_error=self.flux_error * flux,
-            flux_covariance=self.flux_covariance * flux**2,
             point_flux=self.point_flux * peak,
             point_flux_error=self.point_flux_error * peak,
         )

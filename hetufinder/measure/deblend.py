@@ -1,13 +1,16 @@
-"""Decomposing one island into Gaussians.
+"""Decomposing one region into Gaussians.
 
-A Gaussian is added at the peak of the residual and fitted together with its few nearest
-neighbours, for as long as that explains more than noise would. Each step touches a bounded group
-and patch, so an island of a thousand Gaussians costs a thousand small fits, not one huge one.
+A Gaussian is added at the most significant peak of the residual, on whatever scale that is, and is
+fitted together with its few nearest neighbours. That goes on for as long as it explains more than
+noise would. Wide emission is the most significant, so it gets a few wide Gaussians first, and what
+stands on it gets narrow ones. Each step touches only its own neighbourhood, so the cost is in
+proportion to the region's area.
 """
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,300 +18,350 @@ from hetufinder.arrays import Floats, Ints
 from hetufinder.image.gaussians import FWHM_PER_SIGMA, PEAK, XX, XY, YY, X, Y, distance2
 from hetufinder.kernels import subkernel
 from hetufinder.measure.flags import (
+    BROAD_BEAMS,
     OVERHANGS,
     SMALL,
     WIDE_IN_X,
     WIDE_IN_Y,
-    Island,
     Rules,
     flag_of,
-    pixel_at,
+    is_measured,
+    nearest_pixel,
 )
 from hetufinder.measure.least_squares import (
     FREE,
+    FROZEN,
     HELD,
     STUBBY,
     Patch,
-    add_to_pixels,
     area,
+    beam_area,
     beam_ratios,
     confine,
-    dot,
+    copy_into,
     fit,
-    uncertainties,
+    most_overlapping,
+    separation2,
+    set_to_beam,
+)
+from hetufinder.measure.patches import (
+    Region,
+    add_to_residual,
+    exchange_in_residual,
+    gather_patch,
+    is_seen_whole,
+)
+from hetufinder.measure.seeds import (
+    LEVEL,
+    SIGNIFICANCE,
+    find_seeds,
+    is_model_error,
+    keep_strongest,
+    mark_as_tried,
 )
 
 GROUP = 6  # Gaussians fitted at once
-_LARGE_GROUP = 4  # in an island that has outgrown one group
-_PATCH_PIXELS = 500  # beyond it a patch is thinned, down to _SAMPLES_PER_BEAM
-_SAMPLES_PER_BEAM = 1.8
-_NEW_GAUSSIAN = 22.0  # gain in chi-squared, in independent samples, that pays for a Gaussian
-_PAIR = 5.0  # the gain at which two points replace one long Gaussian; both have six parameters
-_STIFFNESS = 4.0  # of the last fit of a lone Gaussian, in units of the beam's variance
-_STIFF_BELOW_SNR = 40.0  # above it the profile's errors outweigh the noise, and the weight fades
+LARGE_GROUP = 4  # in a region that has outgrown one group
+# The columns of ``Decomposition.progress``.
+COUNT, FAILURES, COUNT_AT_REFIT, LAST_REFITS, IS_DONE = range(5)
+
+_NEW_GAUSSIAN = 16.5  # the significance, squared, that pays for a Gaussian in a small island
+_MOST_ASKED = 30.0  # the same in the largest regions, where noise has more places to mimic one
+_PAIR = 3.75  # the same for two points to replace one long Gaussian; both have six parameters
+_MODEL_ERROR = 0.05  # of the brightness: no Gaussian is spent on smaller flaws of a complex model
+_SETTLED_FLUX = 0.003  # of a region's flux
+_HOLE = 0.3  # of a Gaussian's peak
+_PASSES = 8  # of one fit, with bins laid anew for each
+_GROWTH = 6.0  # of the widest Gaussian's area in one pass, since the bins end somewhere
+_TRIES_A_CALL = 40  # then Python gets a turn, so that Ctrl-C is answered
+_PIXELS_A_TRY = 10_000  # a large region gets more tries, to pay for searching all of it for seeds
+_REFIT_GROWTH = 1.5  # wide Gaussians are refitted each time that the count grows by this factor
+_LAST_REFITS = 5  # and up to this many times when no seed is left
+
+
+class Decomposition(NamedTuple):
+    """The Gaussians of one region so far, with room for more."""
+
+    gaussians: Floats
+    modes: Ints  # FREE, STUBBY or HELD
+    progress: Ints
+    rejected: Floats  # the first Gaussian that was flagged, followed by its flag
+    noise_excess: Floats  # for each level of seeds: its noise, over that which the beam implies
 
 
 @subkernel
-def _beam_at(island: Island, peak: float, x: float, y: float, gaussian: Floats) -> None:
-    gaussian[PEAK], gaussian[X], gaussian[Y] = peak, x, y
-    gaussian[XX], gaussian[XY], gaussian[YY] = island.beam[0], island.beam[1], island.beam[2]
-
-
-@subkernel
-def _copy(source: Floats, target: Floats) -> None:
-    for n in range(len(source)):
-        target[n] = source[n]
-
-
-@subkernel
-def _nearest(gaussians: Floats, centre: Floats, most: int) -> Ints:
-    """Up to ``most`` Gaussians that overlap ``centre``, nearest first."""
-    gaps, joint = np.empty(len(gaussians)), centre.copy()
-    for k in range(len(gaussians)):
-        for n in range(XX, YY + 1):
-            joint[n] = centre[n] + gaussians[k, n]
-        gaps[k] = distance2(joint, gaussians[k, X], gaussians[k, Y])
-    members, count = np.empty(most, np.int64), 0
-    while count < min(most, len(gaussians)):
-        best = 0
-        for k in range(len(gaps)):
-            best = k if gaps[k] < gaps[best] else best
-        if gaps[best] > 20:
-            break
-        members[count], gaps[best] = best, np.inf
-        count += 1
-    return members[:count]
-
-
-@subkernel
-def _patch(island: Island, values: Floats, group: Floats, reach2: float, stiffness: float) -> Patch:
-    """The pixels that ``group`` covers, and those within ``reach2`` beam variances of its first."""
-    size, beam = len(island.x), island.beam
-    chosen, count, probe = np.empty(size, np.int64), 0, np.empty(6)
-    _beam_at(island, 1.0, group[0, X], group[0, Y], probe)
-    for n in range(size):
-        near = size <= _PATCH_PIXELS or distance2(probe, island.x[n], island.y[n]) < reach2
-        for k in range(len(group)):
-            near = near or distance2(group[k], island.x[n], island.y[n]) < 12
-        chosen[count] = n
-        count += near
-    narrow = (beam[0] + beam[2]) / 2 - math.hypot((beam[0] - beam[2]) / 2, beam[1])
-    sparsest = FWHM_PER_SIGMA * math.sqrt(narrow) / _SAMPLES_PER_BEAM + 1e-4
-    stride = max(1, min(math.ceil(math.sqrt(count / _PATCH_PIXELS)), int(sparsest)))
-    x, y, kept, total = np.empty(count), np.empty(count), np.empty(count), 0
-    x0, y0 = np.rint(group[0, X]), np.rint(group[0, Y])
-    for n in chosen[:count]:
-        if stride == 1 or (
-            int(island.x[n] - x0) % stride == 0 and int(island.y[n] - y0) % stride == 0
-        ):
-            x[total], y[total], kept[total] = island.x[n], island.y[n], values[n]
-            total += 1
-    links, weights = _links(x[:total], y[:total], beam, stride, stiffness)
-    return Patch(x[:total], y[:total], kept[:total], links, weights)
-
-
-@subkernel
-def _links(
-    x: Floats, y: Floats, beam: Floats, stride: int, stiffness: float
-) -> tuple[Ints, Floats]:
-    """Links along the axes and one diagonal, weighted to add up to the beam's shape."""
-    size = len(x) if stiffness > 0 else 0
-    links, weights, count = np.empty((3 * size, 2), np.int64), np.empty(3 * size), 0
-    slant = abs(beam[1])
-    steps = (
-        (1.0, 0.0, beam[0] - slant),
-        (0.0, 1.0, beam[2] - slant),
-        (math.copysign(1.0, beam[1]), 1.0, slant),
-    )
-    for n in range(size):
-        for dx, dy, share in steps:
-            other = pixel_at(x, y, x[n] + stride * dx, y[n] + stride * dy)
-            if other >= 0 and share > 0:
-                links[count, 0], links[count, 1] = n, other
-                weights[count] = stiffness * share / stride**2
-                count += 1
-    return links[:count], weights[:count]
-
-
-@subkernel
-def _with(values: Floats, island: Island, group: Floats, sign: float) -> Floats:
-    result = values.copy()
+def largest_area(region: Region, group: Floats, rules: Rules) -> float:
+    """Return the area in beams that no Gaussian may pass in one fit of ``group``."""
+    widest = 0.0
     for k in range(len(group)):
-        add_to_pixels(result, island.x, island.y, group[k], sign)
-    return result
+        widest = max(widest, area(group[k]) / beam_area(region.beam))
+    return min(max(_GROWTH * widest, 25.0), max(region.beams, 25.0), rules.max_beams)
 
 
 @subkernel
-def _settle(
-    group: Floats, modes: Ints, patch: Patch, island: Island, rules: Rules, rejected: Floats
+def _fit_until_unflagged(
+    group: Floats, modes: Ints, patch: Patch, region: Region, rules: Rules, rejected: Floats
 ) -> int:
-    """Fit until no Gaussian is flagged; returns how many are left, at the front of ``group``.
+    """Fit ``group``, and return how many of its Gaussians are left, at its front.
 
     A flagged Gaussian is tried again with less freedom, down to the beam's shape, and then dropped.
     """
-    count, start = len(group), group.copy()
+    count = len(group)
+    start = group.copy()
+    max_beams = largest_area(region, group, rules)
     while count:
-        fit(group[:count], modes[:count], patch, island.beam, rules.max_beams)
-        worst, worst_flag = -1, 0
+        fit(group[:count], modes[:count], patch, region.beam, max_beams)
+        worst = -1
+        worst_flag = 0
         for k in range(count):
-            at = pixel_at(island.x, island.y, group[k, X], group[k, Y])
-            if modes[k] == HELD and at >= 0 and island.values[at] > 0:
-                group[k, PEAK] = min(group[k, PEAK], rules.max_over_image * island.values[at])
-            flag = flag_of(group[k], modes[k] == HELD, island, rules)
+            if modes[k] == HELD and is_measured(region, group[k, X], group[k, Y]):
+                value = region.values[nearest_pixel(region, group[k, X], group[k, Y])]
+                if value > 0:
+                    group[k, PEAK] = min(group[k, PEAK], rules.max_over_image * value)
+            flag = flag_of(group[k], modes[k] == HELD, region, rules, patch)
+            if modes[k] == FROZEN:
+                flag &= ~OVERHANGS
             if flag and (worst < 0 or group[k, PEAK] < group[worst, PEAK]):
-                worst, worst_flag = k, flag
+                worst = k
+                worst_flag = flag
         if worst < 0:
             break
         if not rejected[6]:
-            _copy(group[worst], rejected)
+            copy_into(group[worst], rejected)
             rejected[6] = worst_flag
-        if modes[worst] == HELD or worst_flag & SMALL or rules.max_beams < 1:
+        was_broad = region.is_wide and area(start[worst]) > BROAD_BEAMS * beam_area(region.beam)
+        if modes[worst] == FREE and worst_flag & ~(WIDE_IN_X | WIDE_IN_Y) == OVERHANGS:
+            modes[worst] = STUBBY
+            confine(group[worst], STUBBY, region.beam, max_beams)
+        elif modes[worst] >= HELD or worst_flag & SMALL or rules.max_beams < 1:
             count -= 1
             modes[worst] = modes[count]
-            _copy(group[count], group[worst])
-            _copy(start[count], start[worst])
-        elif modes[worst] == FREE and worst_flag & ~(WIDE_IN_X | WIDE_IN_Y) == OVERHANGS:
-            modes[worst] = STUBBY
-            confine(group[worst], modes[worst], island.beam, rules.max_beams)
+            copy_into(group[count], group[worst])
+            copy_into(start[count], start[worst])
+        elif was_broad:  # it must still be able to fade, or it would block its neighbours' fits
+            modes[worst] = FROZEN
+            copy_into(start[worst], group[worst])
         else:
             modes[worst] = HELD
-            _beam_at(island, start[worst, PEAK], start[worst, X], start[worst, Y], group[worst])
+            first = start[worst]
+            set_to_beam(group[worst], first[PEAK], first[X], first[Y], region.beam)
     return count
 
 
 @subkernel
-def _as_pair(
-    gaussians: Floats, modes: Ints, island: Island, rules: Rules, chi2: float, unit: float
-) -> int:
-    """Replace one long Gaussian by two separate points if they fit better. Returns the count."""
-    one, beam = gaussians[0], island.beam
+def _chi2_per_variance(gaussian: Floats, beam: Floats) -> float:
+    """Return the gain in chi-squared from fitting a Gaussian's amplitude to 1 sigma of noise."""
+    beams = area(gaussian) / beam_area(beam)
+    return beam_area(beam) * 2 * max(beams, 1.0) / (2 * max(beams, 1.0) + 1)
+
+
+@subkernel
+def _try_group(
+    region: Region,
+    found: Decomposition,
+    members: Ints,
+    new: Floats,
+    least_gain: float,
+    rules: Rules,
+    suspend: Floats,
+) -> bool:
+    """Fit the Gaussians ``members`` together with ``new`` ones, and keep the result if it is good.
+
+    It must lower chi-squared by more than ``least_gain``. The seeds in ``suspend`` that it touches
+    then lose their significance, since the residual there has changed.
+    """
+    old = np.empty((len(members), 6))
+    group = np.empty((len(new) + len(members), 6))
+    modes = np.empty(len(group), np.int64)
+    modes.fill(HELD if rules.hold_shapes else FREE)
+    gain = 0.0
+    for k in range(len(new)):
+        copy_into(new[k, :6], group[k])
+        gain -= add_to_residual(region, group[k], -1.0)
+    for k in range(len(members)):
+        copy_into(found.gaussians[members[k]], old[k])
+        copy_into(old[k], group[len(new) + k])
+    count = len(group)
+    for _ in range(1 if is_seen_whole(region) else _PASSES):
+        before = group[:count].copy()
+        patch = gather_patch(region, before, 0.0)
+        count = _fit_until_unflagged(
+            group[:count], modes[:count], patch, region, rules, found.rejected
+        )
+        step = -exchange_in_residual(region, before, group[:count])
+        gain += step
+        # Among many Gaussians, later fits will finish what this one leaves.
+        settled = 0.02 * abs(gain) if found.progress[COUNT] >= GROUP else 0.0
+        if not count or abs(step) < max(settled, 0.5 * beam_area(region.beam)):
+            break
+    if gain <= least_gain or (not count and len(new)):
+        exchange_in_residual(region, group[:count], old)
+        return False
+    _replace_members(found, members, group[:count], modes)
+    for n in range(len(suspend)):
+        for k in range(count if suspend[n, SIGNIFICANCE] else 0):
+            if separation2(suspend[n], group[k]) < 9:
+                suspend[n, SIGNIFICANCE] = 0.0
+    return True
+
+
+@subkernel
+def _replace_members(found: Decomposition, members: Ints, new: Floats, modes: Ints) -> None:
+    """Put ``new`` in the rows ``members``. More are appended; spare rows are closed up."""
+    count = found.progress[COUNT]
+    for k in range(max(len(new), len(members))):
+        row = members[k] if k < len(members) else count + k - len(members)
+        if k < len(new):
+            copy_into(new[k], found.gaussians[row])
+            found.modes[row] = FREE if modes[k] == FROZEN else modes[k]
+        else:
+            found.gaussians[row, PEAK] = 0.0
+    count += max(len(new) - len(members), 0)
+    for row in range(count - 1 if len(new) < len(members) else -1, -1, -1):
+        if not found.gaussians[row, PEAK]:
+            count -= 1
+            copy_into(found.gaussians[count], found.gaussians[row])
+            found.modes[row] = found.modes[count]
+    found.progress[COUNT] = count
+
+
+@subkernel
+def _flux_of_widest(found: Decomposition, beam: Floats) -> tuple[float, float]:
+    """Return the summed pixels of the widest Gaussian, and the least change that matters."""
+    widest = flux = total = 0.0
+    for k in range(found.progress[COUNT]):
+        total += area(found.gaussians[k]) * found.gaussians[k, PEAK]
+        if area(found.gaussians[k]) > widest:
+            widest = area(found.gaussians[k])
+            flux = widest * found.gaussians[k, PEAK]
+    return flux, max(math.sqrt(2 * widest * beam_area(beam)), _SETTLED_FLUX * total)
+
+
+@subkernel
+def _refit(region: Region, found: Decomposition, rules: Rules) -> bool:
+    """Refit the Gaussians whose flux has since been taken by others of a very different size.
+
+    Those are the ones that now stand in a hole of the residual, and all wide ones. Returns whether
+    the widest changed its flux noticeably: it then needs another turn.
+    """
+    is_refitted = np.zeros(found.progress[COUNT], np.bool_)
+    nothing = np.empty((0, 8))
+    flux_before, tolerance = _flux_of_widest(found, region.beam)
+    # Going backwards, a Gaussian that is dropped moves only those that have had their turn.
+    for k in range(len(is_refitted) - 1, -1, -1):
+        gaussians = found.gaussians[: found.progress[COUNT]]
+        if k >= len(gaussians) or is_refitted[k]:
+            continue
+        pixel = nearest_pixel(region, gaussians[k, X], gaussians[k, Y])
+        is_in_hole = region.residual[pixel] < -_HOLE * gaussians[k, PEAK]
+        is_wide = area(gaussians[k]) > 4 * BROAD_BEAMS * beam_area(region.beam)
+        if is_wide or is_in_hole:
+            members = most_overlapping(gaussians, gaussians[k], GROUP if is_wide else LARGE_GROUP)
+            _try_group(region, found, members, nothing, 0.0, rules, nothing)
+            for member in members:
+                is_refitted[member] = True
+    return abs(_flux_of_widest(found, region.beam)[0] - flux_before) > tolerance
+
+
+@subkernel
+def _split_into_pair(region: Region, found: Decomposition, rules: Rules) -> None:
+    """Replace a region's one long Gaussian by two separate points, if they fit better."""
+    beam = region.beam
+    lone = found.gaussians[:1].copy()
+    one = lone[0]
     wide, narrow = beam_ratios(one, beam)
     if wide < 1.8 or narrow > 2.5:
-        return 1
-    xx, xy, yy = one[XX] - beam[0], one[XY] - beam[1], one[YY] - beam[2]
+        return
+    xx = one[XX] - beam[0]
+    xy = one[XY] - beam[1]
+    yy = one[YY] - beam[2]
     angle = 0.5 * math.atan2(2 * xy, xx - yy)
     half = 0.8 * math.sqrt(max((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy), 0.0))
-    pair, own_modes = np.empty((2, 6)), np.empty(2, np.int64)
-    own_modes.fill(HELD)
+    pair = np.empty((2, 6))
     for k in range(2):
         step = half * (2 * k - 1)
-        _beam_at(
-            island,
-            one[PEAK],
-            one[X] + step * math.cos(angle),
-            one[Y] + step * math.sin(angle),
-            pair[k],
-        )
-    patch = _patch(island, island.values, gaussians[:1], 0.0, 0.0)
-    fit(pair, own_modes, patch, beam, rules.max_beams)
-    residual = _with(island.values, island, pair, -1.0)
-    apart = distance2(pair[0], pair[1, X], pair[1, Y]) > (1.15 * FWHM_PER_SIGMA) ** 2
-    if not apart or chi2 - dot(residual, residual) < _PAIR * unit:
-        return 1
-    own_modes.fill(FREE)
-    if _settle(pair, own_modes, patch, island, rules, np.ones(7)) < 2:
-        return 1
-    for k in range(2):
-        _copy(pair[k], gaussians[k])
-        modes[k] = own_modes[k]
-    return 2
+        x = one[X] + step * math.cos(angle)
+        y = one[Y] + step * math.sin(angle)
+        set_to_beam(pair[k], one[PEAK], x, y, beam)
+    modes = np.empty(2, np.int64)
+    modes.fill(HELD)
+    patch = gather_patch(region, lone, 0.0)
+    fit(pair, modes, patch, beam, 1.0)
+    points = pair.copy()
+    gain = -exchange_in_residual(region, lone, points)
+    are_apart = distance2(pair[0], pair[1, X], pair[1, Y]) > (1.15 * FWHM_PER_SIGMA) ** 2
+    modes.fill(FREE)
+    if (
+        are_apart
+        and gain > _PAIR * _chi2_per_variance(pair[0], beam)
+        and _fit_until_unflagged(pair, modes, patch, region, rules, np.ones(7)) == 2
+    ):
+        exchange_in_residual(region, points, pair)
+        _replace_members(found, np.zeros(1, np.int64), pair, modes)
+    else:
+        exchange_in_residual(region, points, lone)
 
 
 @subkernel
-def _group_of(gaussians: Floats, modes: Ints, members: Ints, spare: int) -> tuple[Floats, Ints]:
-    """A copy of some Gaussians, after ``spare`` empty rows."""
-    group, own_modes = np.empty((spare + len(members), 6)), np.empty(spare + len(members), np.int64)
-    for k in range(len(members)):
-        _copy(gaussians[members[k]], group[spare + k])
-        own_modes[spare + k] = modes[members[k]]
-    return group, own_modes
-
-
-@subkernel
-def decompose(
-    island: Island, rules: Rules, gaussians: Floats, modes: Ints, rejected: Floats
-) -> int:
-    """Fill ``gaussians`` and ``modes`` as far as needed, and return how many there are.
-
-    ``rejected`` gets the first Gaussian that was flagged, followed by its flag.
-    """
-    residual, untried, new = island.values.copy(), island.inner.copy(), np.empty(6)
-    _beam_at(island, 1.0, 0.0, 0.0, new)
-    unit = area(new) / 2  # the chi-squared of a beam-shaped residual of one sigma
-    chi2, count, failures = dot(residual, residual), 0, 0
-    for _ in range(2 * len(gaussians)):
-        top = -1
-        for n in range(len(residual)):
-            if untried[n] and (top < 0 or residual[n] > residual[top]):
-                top = n
-        floor = max(rules.least_peak, 1.0) if count else 0.0
-        if top < 0 or residual[top] <= floor or count == len(gaussians) or failures > 2 + count:
+def _try_seeds(region: Region, found: Decomposition, rules: Rules, most_tries: int) -> int:
+    """Try the peaks of the residual, the most significant first. Return how many were tried."""
+    progress = found.progress
+    asked = min(_NEW_GAUSSIAN + 2 * math.log(max(region.beams / 20, 1.0)), _MOST_ASKED)
+    least_sigma = max(rules.least_peak, 1.0, math.sqrt(asked) - 1.2)
+    seeds = find_seeds(region, least_sigma if progress[COUNT] else 0.0)
+    for n in range(len(seeds)):
+        seeds[n, SIGNIFICANCE] /= found.noise_excess[int(seeds[n, LEVEL])]
+    # Flaws of the model go first, or they could crowd out all that is worth trying.
+    for n in range(len(seeds) if region.is_wide and progress[COUNT] >= GROUP else 0):
+        if is_model_error(region, seeds[n], _MODEL_ERROR):
+            seeds[n, SIGNIFICANCE] = 0.0
+    seeds = keep_strongest(seeds, 30 * most_tries)
+    tries = 0
+    while len(seeds) and tries < most_tries:
+        count = progress[COUNT]
+        if count == len(found.gaussians) or progress[FAILURES] > 2 + count + region.beams / 100:
             break
-        _beam_at(island, residual[top], island.x[top], island.y[top], new)
-        members = _nearest(gaussians[:count], new, (GROUP if count < GROUP else _LARGE_GROUP) - 1)
-        group, own_modes = _group_of(gaussians, modes, members, 1)
-        _copy(new, group[0])
-        own_modes.fill(HELD if rules.hold_shapes else FREE)
-        exposed = _with(residual, island, group[1:], 1.0)
-        patch = _patch(island, exposed, group, 5 * max(rules.max_beams, 4.0), 0.0)
-        kept = _settle(group, own_modes, patch, island, rules, rejected)
-        left = _with(exposed, island, group[:kept], -1.0)
-        gain = (chi2 - dot(left, left)) / unit
-        if kept and (not count or gain > _NEW_GAUSSIAN):
-            count = _exchange(gaussians, modes, count, members, group[:kept], own_modes)
-            residual, chi2 = left, dot(left, left)
-        else:
-            failures += 1
-            for n in range(len(untried)):
-                untried[n] &= distance2(new, island.x[n], island.y[n]) > FWHM_PER_SIGMA**2
-    if count == 1 and not rules.hold_shapes and len(gaussians) > 1:
-        count = _as_pair(gaussians, modes, island, rules, chi2, unit)
-    return count
+        best = 0
+        for n in range(len(seeds)):
+            best = n if seeds[n, SIGNIFICANCE] > seeds[best, SIGNIFICANCE] else best
+        seed = seeds[best]
+        if seed[SIGNIFICANCE] <= (least_sigma if count else 0.0):
+            break
+        seed[SIGNIFICANCE] = 0.0
+        neighbours = (GROUP if count < GROUP else LARGE_GROUP) - 1
+        members = most_overlapping(found.gaussians[:count], seed, neighbours)
+        excess = found.noise_excess[int(seed[LEVEL])]
+        least_gain = asked * excess**2 * _chi2_per_variance(seed, region.beam) if count else -np.inf
+        tries += 1
+        if not _try_group(region, found, members, seeds[best : best + 1], least_gain, rules, seeds):
+            progress[FAILURES] += 1
+            mark_as_tried(region, seed)
+            for n in range(len(seeds)):
+                if seeds[n, LEVEL] == seed[LEVEL] and separation2(seeds[n], seed) < 2.5:
+                    seeds[n, SIGNIFICANCE] = 0.0
+        elif progress[COUNT] <= count:  # a better fit with no more Gaussians must end some time
+            progress[FAILURES] += 1
+    return tries
 
 
 @subkernel
-def _exchange(
-    gaussians: Floats, modes: Ints, count: int, old: Ints, new: Floats, new_modes: Ints
-) -> int:
-    """Drop the rows ``old`` and append ``new``. Returns the new count."""
-    for k in old:
-        gaussians[k, PEAK] = 0.0
-    total = 0
-    for k in range(count + len(new)):
-        if k >= count or gaussians[k, PEAK]:
-            _copy(gaussians[k] if k < count else new[k - count], gaussians[total])
-            modes[total] = modes[k] if k < count else new_modes[k - count]
-            total += 1
-    return total
-
-
-@subkernel
-def polish(
-    island: Island,
-    rules: Rules,
-    gaussians: Floats,
-    modes: Ints,
-    points: Floats,
-    covariances: Floats,
-) -> None:
-    """Refit each Gaussian among its neighbours, and fill in ``least_squares.uncertainties``."""
-    residual = _with(island.values, island, gaussians, -1.0)
-    lone, joint = len(gaussians) == 1, 1 < len(gaussians) <= GROUP
-    for k in range(len(gaussians)):
-        members = _nearest(gaussians, gaussians[k], GROUP if joint else _LARGE_GROUP)
-        group, own_modes = _group_of(gaussians, modes, members, 0)
-        exposed = _with(residual, island, group, 1.0)
-        stiffness = _STIFFNESS * lone / (1 + (gaussians[k, PEAK] / _STIFF_BELOW_SNR) ** 2)
-        patch = _patch(island, exposed, group, 12.0, stiffness)
-        if not joint:  # those were just fitted together
-            refit = group.copy()
-            fit(refit, own_modes, patch, island.beam, rules.max_beams)
-            flags = 0
-            for n in range(len(members)):
-                flags |= flag_of(refit[n], own_modes[n] == HELD, island, rules)
-            if not flags:
-                group, residual = refit, _with(exposed, island, refit, -1.0)
-                for n in range(len(members)):
-                    _copy(group[n], gaussians[members[n]])
-        points[k], covariance = uncertainties(group, own_modes, patch, island.beam)
-        _copy(covariance.ravel(), covariances[k].ravel())
+def advance(region: Region, found: Decomposition, rules: Rules) -> None:
+    """Do a bounded share of a region's decomposition. ``found.progress`` tells when it is done."""
+    progress = found.progress
+    tries_left = max(_TRIES_A_CALL, region.values.size // _PIXELS_A_TRY)
+    while tries_left > 0:
+        tries = _try_seeds(region, found, rules, tries_left)
+        tries_left -= tries
+        is_due = progress[COUNT] > max(_REFIT_GROWTH * progress[COUNT_AT_REFIT], GROUP)
+        is_last = not tries and progress[COUNT] > 1 and progress[LAST_REFITS] < _LAST_REFITS
+        if region.is_wide and (is_due or is_last):
+            has_moved = _refit(region, found, rules)
+            progress[COUNT_AT_REFIT] = progress[COUNT]
+            if is_last:
+                progress[LAST_REFITS] += 1 if has_moved else _LAST_REFITS
+            return
+        if not tries:
+            if progress[COUNT] == 1 and not rules.hold_shapes:
+                _split_into_pair(region, found, rules)
+            progress[IS_DONE] = 1
+            return

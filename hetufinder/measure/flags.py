@@ -7,17 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats, Ints
+from hetufinder.arrays import Floats
 from hetufinder.image.gaussians import FWHM_PER_SIGMA, PEAK, XX, XY, YY, X, Y
 from hetufinder.kernels import subkernel
-from hetufinder.measure.least_squares import area, beam_ratios
+from hetufinder.measure.least_squares import Patch, add_to_pixels, area, beam_area, beam_ratios, dot
+from hetufinder.measure.patches import Region
 
 FAINT, TOO_BRIGHT, OFF_IN_X, OFF_IN_Y, WIDE_IN_X, WIDE_IN_Y, LARGE, SMALL, OVERHANGS = (
     1 << bit for bit in range(9)
 )
+BROAD_BEAMS = 4.0  # a larger Gaussian of a wide region may lie in the wings, outside any island
+_LEAST_SEEN = 0.35  # of a Gaussian; the rest of its flux would be a guess
 
 
 class Rules(NamedTuple):
+    """The limits of a fit. Most are the ``flag_`` options."""
+
     least_peak: float  # sigma
     max_over_image: float
     border_px: float
@@ -26,72 +31,105 @@ class Rules(NamedTuple):
     min_beams: float
     overhang_fwhm: float
     hold_shapes: bool
-
-
-class Island(NamedTuple):
-    """An island with its margin, in raster order and in units of its noise."""
-
-    x: Floats
-    y: Floats
-    values: Floats
-    inner: Flags  # not in the margin
-    box: Ints  # x0, y0, x1, y1 of the inner pixels
-    beam: Floats
+    unseen_px: float = (
+        0.0  # how far a point's centre may lie beyond the edge of the measured pixels
+    )
 
 
 @subkernel
-def pixel_at(x: Floats, y: Floats, u: float, v: float) -> int:
-    """Which of the pixels in raster order holds the point ``(u, v)``; -1 if none."""
-    u, v, low, high = np.rint(u), np.rint(v), 0, len(x)
-    while low < high:
-        middle = (low + high) // 2
-        if y[middle] < v or (y[middle] == v and x[middle] < u):
-            low = middle + 1
-        else:
-            high = middle
-    return low if low < len(x) and x[low] == u and y[low] == v else -1
+def nearest_pixel(region: Region, x: float, y: float) -> tuple[int, int]:
+    """Return the row and column of the pixel in the region's box that is nearest to a point."""
+    rows, columns = region.values.shape
+    return int(min(max(y + 0.5, 0), rows - 1)), int(min(max(x + 0.5, 0), columns - 1))
 
 
 @subkernel
-def _is_inside(island: Island, x: float, y: float) -> bool:
-    at = pixel_at(island.x, island.y, x, y)
-    return at >= 0 and island.inner[at]
+def is_measured(region: Region, x: float, y: float) -> bool:
+    row, column = nearest_pixel(region, x, y)
+    return abs(column - x) <= 0.5 and abs(row - y) <= 0.5 and region.weights[row, column] > 0
 
 
 @subkernel
-def _overhangs(gaussian: Floats, island: Island, fwhms: float) -> bool:
+def _is_inside(region: Region, x: float, y: float, is_broad: bool) -> bool:
+    return is_measured(region, x, y) and (is_broad or region.inner[nearest_pixel(region, x, y)])
+
+
+@subkernel
+def _overhangs(gaussian: Floats, region: Region, fwhms: float, is_broad: bool) -> bool:
     """The axis ratio is taken relative to the beam's, so that a long beam flags no points."""
-    wide, narrow = beam_ratios(gaussian, island.beam)
+    wide, narrow = beam_ratios(gaussian, region.beam)
     if wide <= 4 * narrow:
         return False
     middle = (gaussian[XX] + gaussian[YY]) / 2
     split = math.hypot((gaussian[XX] - gaussian[YY]) / 2, gaussian[XY])
     angle = 0.5 * math.atan2(2 * gaussian[XY], gaussian[XX] - gaussian[YY])
     reach = fwhms * FWHM_PER_SIGMA * math.sqrt(middle + split)
-    dx, dy = reach * math.cos(angle), reach * math.sin(angle)
-    x, y = gaussian[X], gaussian[Y]
-    return not (_is_inside(island, x + dx, y + dy) and _is_inside(island, x - dx, y - dy))
+    dx = reach * math.cos(angle)
+    dy = reach * math.sin(angle)
+    return not (
+        _is_inside(region, gaussian[X] + dx, gaussian[Y] + dy, is_broad)
+        and _is_inside(region, gaussian[X] - dx, gaussian[Y] - dy, is_broad)
+    )
 
 
 @subkernel
-def flag_of(gaussian: Floats, held: bool, island: Island, rules: Rules) -> int:
-    """0 for a Gaussian that may stay. A shape that is ``held`` at the beam is not judged."""
-    x, y, box = gaussian[X], gaussian[Y], island.box
-    at = pixel_at(island.x, island.y, x, y)
-    slack = 0.5 - rules.border_px
-    flag = FAINT * (not gaussian[PEAK] >= rules.least_peak)
-    flag |= TOO_BRIGHT * (at >= 0 and gaussian[PEAK] > rules.max_over_image * island.values[at])
-    flag |= OFF_IN_X * (not box[0] - slack <= x <= box[2] - 1 + slack)
-    flag |= OFF_IN_Y * (not box[1] - slack <= y <= box[3] - 1 + slack)
-    if not flag & (OFF_IN_X | OFF_IN_Y) and not _is_inside(island, x, y):
-        flag |= OFF_IN_X | OFF_IN_Y
+def _position_flag(
+    gaussian: Floats, region: Region, rules: Rules, held: bool, is_broad: bool
+) -> int:
+    x = gaussian[X]
+    y = gaussian[Y]
+    box = region.box
+    is_unseen = held and rules.unseen_px > 0 and not is_measured(region, x, y)
+    slack = 0.5 - rules.border_px + (rules.unseen_px if is_unseen else 0.0)
+    flag = 0
+    if not box[0] - slack <= x <= box[2] - 1 + slack:
+        flag |= OFF_IN_X
+    if not box[1] - slack <= y <= box[3] - 1 + slack:
+        flag |= OFF_IN_Y
+    if not flag and not is_unseen and not _is_inside(region, x, y, is_broad):
+        flag = OFF_IN_X | OFF_IN_Y
+    return flag
+
+
+@subkernel
+def _seen_share(gaussian: Floats, patch: Patch) -> float:
+    """Return the share of a Gaussian's flux that lies on the fitted pixels."""
+    heights = np.zeros(len(patch.x))
+    add_to_pixels(heights, patch.x, patch.y, gaussian, 1.0)
+    return dot(heights, patch.pixels) / (gaussian[PEAK] * area(gaussian))
+
+
+@subkernel
+def flag_of(gaussian: Floats, held: bool, region: Region, rules: Rules, patch: Patch) -> int:
+    """Return 0 for a Gaussian that may stay. A shape that is ``held`` at the beam is not judged."""
+    beams = area(gaussian) / beam_area(region.beam)
+    is_broad = region.is_wide and beams > BROAD_BEAMS
+    pixel = nearest_pixel(region, gaussian[X], gaussian[Y])
+    noise = 1 / math.sqrt(region.weights[pixel]) if region.weights[pixel] > 0 else 1.0
+    least_peak = rules.least_peak * noise
+    highest_peak = rules.max_over_image * region.values[pixel]
+    if is_broad:  # it is judged against the noise on its own scale, as on a wavelet scale
+        # Its narrow axis sets that scale, since imaging errors are often long, thin stripes.
+        least_peak *= min(math.sqrt(2 / beam_ratios(gaussian, region.beam)[1]), 1.0)
+        highest_peak = math.inf  # one pixel says little about it
+
+    flag = _position_flag(gaussian, region, rules, held, is_broad)
+    if not gaussian[PEAK] >= least_peak:
+        flag |= FAINT
+    if is_measured(region, gaussian[X], gaussian[Y]) and gaussian[PEAK] > highest_peak:
+        flag |= TOO_BRIGHT
     if held:
         return flag
-    widest = rules.max_over_island / FWHM_PER_SIGMA
-    beams = area(gaussian) / (
-        2 * math.pi * math.sqrt(island.beam[0] * island.beam[2] - island.beam[1] ** 2)
-    )
-    flag |= WIDE_IN_X * (math.sqrt(gaussian[XX]) > widest * (box[2] - box[0]))
-    flag |= WIDE_IN_Y * (math.sqrt(gaussian[YY]) > widest * (box[3] - box[1]))
-    flag |= LARGE * (beams > 1.0001 * rules.max_beams) | SMALL * (beams < rules.min_beams)
-    return flag | OVERHANGS * _overhangs(gaussian, island, rules.overhang_fwhm)
+    if FWHM_PER_SIGMA * math.sqrt(gaussian[XX]) > region.widest_px[0]:
+        flag |= WIDE_IN_X
+    if FWHM_PER_SIGMA * math.sqrt(gaussian[YY]) > region.widest_px[1]:
+        flag |= WIDE_IN_Y
+    if beams > 1.5 and _seen_share(gaussian, patch) < _LEAST_SEEN:
+        flag |= WIDE_IN_X | WIDE_IN_Y
+    if beams > 1.0001 * rules.max_beams:
+        flag |= LARGE
+    if beams < rules.min_beams:
+        flag |= SMALL
+    if _overhangs(gaussian, region, rules.overhang_fwhm, is_broad):
+        flag |= OVERHANGS
+    return flag

@@ -1,4 +1,4 @@
-"""Levenberg-Marquardt fits of a few Gaussians to a few thousand pixels, and their errors.
+"""Levenberg-Marquardt fits of a few Gaussians to a few thousand pixels or bins of pixels.
 
 A fit minimises ``r' W r``. ``W`` is the identity plus a graph Laplacian on ``links`` between
 neighbouring pixels: the first-order inverse of noise that is correlated over the beam.
@@ -15,28 +15,96 @@ from hetufinder.arrays import Floats, Ints
 from hetufinder.image.gaussians import PEAK, XX, XY, YY, X, Y, bell
 from hetufinder.kernels import subkernel
 
-# How free a Gaussian's shape is: wholly; up to twice the beam's axis ratio; not at all.
-FREE, STUBBY, HELD = range(3)
+# How free a Gaussian is: wholly; up to twice the beam's axis ratio; with the beam's shape; or with
+# the shape and place that it has, so that only its peak changes.
+FREE, STUBBY, HELD, FROZEN = range(4)
 
 _STUBBY = 3.99
+_FARTHEST2 = 20.0  # the squared separation, in sigma, beyond which Gaussians do not overlap
+_WIDEST = 300.0  # times a Gaussian's area, for a neighbour to be fitted with it
 _MAX_STEPS = 60
 _SETTLED = 1e-5  # relative gain in chi-squared at which a fit stops
 _NARROWEST = 0.25  # variance along any axis, in the beam's
 
 
 class Patch(NamedTuple):
-    """Pixels in raster order, with values in units of their noise."""
+    """The samples that a fit sees. Each is one pixel, or the mean of a square bin of pixels."""
 
     x: Floats
     y: Floats
-    values: Floats
-    links: Ints  # (m, 2) pairs of pixels
+    values: Floats  # already multiplied by ``scale``
+    scale: Floats  # the square root of each sample's weight
+    pixels: Floats  # how many each sample holds
+    links: Ints  # (m, 2) pairs of neighbouring samples
     stiffness: Floats  # (m,) the weight of each link
 
 
 @subkernel
 def area(gaussian: Floats) -> float:
     return 2 * math.pi * math.sqrt(gaussian[XX] * gaussian[YY] - gaussian[XY] ** 2)
+
+
+@subkernel
+def beam_area(beam: Floats) -> float:
+    return 2 * math.pi * math.sqrt(beam[0] * beam[2] - beam[1] ** 2)
+
+
+@subkernel
+def copy_into(source: Floats, target: Floats) -> None:
+    """Copy a row. A slice assignment would take numba far longer to compile."""
+    for n in range(len(source)):
+        target[n] = source[n]
+
+
+@subkernel
+def set_to_beam(gaussian: Floats, peak: float, x: float, y: float, beam: Floats) -> None:
+    gaussian[PEAK] = peak
+    gaussian[X] = x
+    gaussian[Y] = y
+    copy_into(beam, gaussian[XX:])
+
+
+@subkernel
+def separation2(first: Floats, second: Floats) -> float:
+    """Return the squared distance of two Gaussians, in the sigma of their convolution."""
+    dx = first[X] - second[X]
+    dy = first[Y] - second[Y]
+    xx = first[XX] + second[XX]
+    xy = first[XY] + second[XY]
+    yy = first[YY] + second[YY]
+    return (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / (xx * yy - xy * xy)
+
+
+@subkernel
+def most_overlapping(gaussians: Floats, centre: Floats, most: int) -> Ints:
+    """Return up to ``most`` Gaussians that overlap ``centre``, the most alike first.
+
+    Those that are far wider are left out: a narrow Gaussian hardly changes them, and refitting
+    them would cost as much as their area.
+    """
+    own_area = area(centre)
+    members = np.empty(most + 1, np.int64)
+    gaps = np.empty(most + 1)
+    count = 0
+    for k in range(len(gaussians)):
+        if (centre[X] - gaussians[k, X]) ** 2 > _FARTHEST2 * (centre[XX] + gaussians[k, XX]):
+            continue
+        gap = separation2(centre, gaussians[k])
+        if gap > _FARTHEST2:
+            continue
+        ratio = area(gaussians[k]) / own_area
+        # With this term, exp(-gap / 2) is the correlation of two round Gaussians.
+        gap += math.log((1 + ratio) ** 2 / (4 * ratio))
+        if ratio < _WIDEST and gap < _FARTHEST2:
+            place = count
+            while place and gaps[place - 1] > gap:
+                members[place] = members[place - 1]
+                gaps[place] = gaps[place - 1]
+                place -= 1
+            members[place] = k
+            gaps[place] = gap
+            count = min(count + 1, most)
+    return members[:count]
 
 
 @subkernel
@@ -58,7 +126,7 @@ def dot(first: Floats, second: Floats) -> float:
 
 
 @subkernel
-def _weighted(rows: Floats, patch: Patch) -> Floats:
+def apply_weights(rows: Floats, patch: Patch) -> Floats:
     """``W`` applied to each row."""
     if not len(patch.links):
         return rows
@@ -73,7 +141,7 @@ def _weighted(rows: Floats, patch: Patch) -> Floats:
 
 
 @subkernel
-def _profiles(gaussians: Floats, patch: Patch, rows: Floats) -> float:
+def fill_profiles(gaussians: Floats, patch: Patch, rows: Floats) -> float:
     """Chi-squared. Row 6k gets Gaussian k at unit peak, and the last row the residual."""
     residual = rows[-1]
     for n in range(len(residual)):
@@ -83,29 +151,33 @@ def _profiles(gaussians: Floats, patch: Patch, rows: Floats) -> float:
         profile.fill(0.0)
         add_to_pixels(profile, patch.x, patch.y, gaussians[k], 1 / peak)
         for n in range(len(residual)):
+            profile[n] *= patch.scale[n]
             residual[n] -= peak * profile[n]
-    return dot(residual, _weighted(rows[-1:], patch)[0])
+    return dot(residual, apply_weights(rows[-1:], patch)[0])
 
 
 @subkernel
-def _derivatives(gaussians: Floats, modes: Ints, patch: Patch, rows: Floats) -> None:
+def fill_derivatives(gaussians: Floats, modes: Ints, patch: Patch, rows: Floats) -> None:
     """Fill the five rows after each profile. A held shape has none."""
     for k in range(len(gaussians)):
-        one, free = gaussians[k], 0.0 if modes[k] == HELD else 1.0
+        one = gaussians[k]
+        free = 1.0 if modes[k] < HELD else 0.0
+        moves = 1.0 if modes[k] < FROZEN else 0.0
         scale = 1 / (one[XX] * one[YY] - one[XY] ** 2)
         a, b, c = one[YY] * scale, -one[XY] * scale, one[XX] * scale
         x0, y0, peak, at = one[X], one[Y], one[PEAK], 6 * k
         for n in range(len(patch.x)):
             dx, dy = patch.x[n] - x0, patch.y[n] - y0
             u, v, value = a * dx + b * dy, b * dx + c * dy, peak * rows[at, n]
-            rows[at + X, n], rows[at + Y, n] = value * u, value * v
+            rows[at + X, n] = moves * value * u
+            rows[at + Y, n] = moves * value * v
             rows[at + XX, n] = 0.5 * free * value * u * u
             rows[at + XY, n] = free * value * u * v
             rows[at + YY, n] = 0.5 * free * value * v * v
 
 
 @subkernel
-def _products(rows: Floats, weighted: Floats) -> Floats:
+def normal_matrix(rows: Floats, weighted: Floats) -> Floats:
     """The lower triangle of the normal matrix; its last row is the right-hand side."""
     normal = np.empty((len(rows), len(rows)))
     for i in range(len(rows)):
@@ -115,7 +187,7 @@ def _products(rows: Floats, weighted: Floats) -> Floats:
 
 
 @subkernel
-def _solved(normal: Floats, damping: float, wanted: Floats) -> Floats:
+def solve_damped(normal: Floats, damping: float, wanted: Floats) -> Floats:
     """Cholesky solution of the damped normal equations; a parameter without effect stays 0."""
     size = len(wanted)
     lower, result = np.zeros((size, size)), wanted.copy()
@@ -164,21 +236,21 @@ def fit(gaussians: Floats, modes: Ints, patch: Patch, beam: Floats, max_beams: f
     """Improve ``gaussians`` (k, 6) in place, and return chi-squared."""
     rows = np.empty((6 * len(gaussians) + 1, len(patch.x)))
     trial = gaussians.copy()
-    chi2, damping = _profiles(gaussians, patch, rows), 1e-2
+    chi2, damping = fill_profiles(gaussians, patch, rows), 1e-2
     normal: Floats = np.empty((0, 0))
     moved = True
     for _ in range(_MAX_STEPS):
         if moved:
-            _derivatives(gaussians, modes, patch, rows)
-            normal = _products(rows, _weighted(rows, patch))
-        step = _solved(normal, damping, normal[-1, :-1])
+            fill_derivatives(gaussians, modes, patch, rows)
+            normal = normal_matrix(rows, apply_weights(rows, patch))
+        step = solve_damped(normal, damping, normal[-1, :-1])
         for k in range(len(gaussians)):
             for n in range(6):
                 trial[k, n] = gaussians[k, n] + step[6 * k + n]
             trial[k, PEAK] = max(trial[k, PEAK], 0.1 * gaussians[k, PEAK])
-            if modes[k] != HELD:
+            if modes[k] < HELD:
                 confine(trial[k], modes[k], beam, max_beams)
-        tried = _profiles(trial, patch, rows)
+        tried = fill_profiles(trial, patch, rows)
         moved = tried < chi2
         settled = abs(chi2 - tried) < _SETTLED * chi2 * (1 + 4 * (len(gaussians) - 1) ** 2)
         if moved:
@@ -190,73 +262,3 @@ def fit(gaussians: Floats, modes: Ints, patch: Patch, beam: Floats, max_beams: f
         if settled or damping > 1e5:
             break
     return chi2
-
-
-@subkernel
-def _noise_products(rows: Floats, patch: Patch, beam: Floats) -> Floats:
-    """``rows C rows'`` for unit noise whose autocorrelation ``C`` is the beam."""
-    reach_x, reach_y = int(4 * math.sqrt(beam[0])) + 1, int(4 * math.sqrt(beam[2])) + 1
-    table = np.zeros((reach_y + 1, 2 * reach_x + 3))
-    scale = -0.5 / (beam[0] * beam[2] - beam[1] ** 2)
-    for dy in range(reach_y + 1):
-        for dx in range(-reach_x, reach_x + 1):
-            exponent = beam[2] * dx * dx - 2 * beam[1] * dx * dy + beam[0] * dy * dy
-            table[dy, dx + reach_x + 1] = math.exp(scale * exponent)
-    table[0, reach_x + 1] = 0.5  # each pair is visited once, and the result is mirrored
-    size = len(patch.x)
-    spread, correlation, last = np.empty((len(rows), size)), np.empty(size), 0
-    for i in range(size):
-        while last < size and patch.y[last] - patch.y[i] <= reach_y:
-            last += 1
-        for j in range(i, last):
-            column = min(max(int(patch.x[j] - patch.x[i]) + reach_x + 1, 0), 2 * reach_x + 2)
-            correlation[j] = table[int(patch.y[j] - patch.y[i]), column]
-        for k in range(len(rows)):
-            spread[k, i] = dot(correlation[i:last], rows[k, i:last])
-    result = np.empty((len(rows), len(rows)))
-    for i in range(len(rows)):
-        for j in range(len(rows)):
-            result[i, j] = dot(rows[i], spread[j]) + dot(rows[j], spread[i])
-    return result
-
-
-@subkernel
-def uncertainties(
-    gaussians: Floats, modes: Ints, patch: Patch, beam: Floats
-) -> tuple[float, Floats]:
-    """For the first Gaussian: its peak with the shape held at the beam, and an 8x8 covariance.
-
-    The covariance is of its six parameters, that peak, and the integral of all ``gaussians``. Each
-    is linear in the pixels near the solution, so it holds for any ``W`` and any set of pixels.
-    """
-    count, size = 6 * len(gaussians), len(patch.x)
-    rows = np.empty((count + 1, size))
-    _profiles(gaussians, patch, rows)
-    _derivatives(gaussians, modes, patch, rows)
-    weighted = _weighted(rows, patch)
-    normal = _products(rows, weighted)
-
-    wanted, influence = np.zeros((8, count)), np.zeros((8, size))
-    for n in range(3 if modes[0] == HELD else 6):
-        wanted[n, n] = 1.0
-    for k in range(len(gaussians)):
-        one = gaussians[k]
-        wanted[7, 6 * k] = area(one)
-        slope = 0.0 if modes[k] == HELD else 2 * math.pi**2 * one[PEAK] / area(one)
-        wanted[7, 6 * k + XX], wanted[7, 6 * k + YY] = slope * one[YY], slope * one[XX]
-        wanted[7, 6 * k + XY] = -2 * slope * one[XY]
-    for n in range(8):
-        mix = _solved(normal, 1e-7 if len(gaussians) == 1 else 1e-4, wanted[n])
-        for k in range(count):
-            for i in range(size):
-                influence[n, i] += mix[k] * weighted[k, i]
-
-    point, profile = gaussians[0].copy(), np.zeros((1, size))
-    point[PEAK], point[XX], point[XY], point[YY] = 1.0, beam[0], beam[1], beam[2]
-    add_to_pixels(profile[0], patch.x, patch.y, point, 1.0)
-    matched = _weighted(profile, patch)[0]
-    norm = dot(matched, profile[0])
-    for i in range(size):
-        influence[6, i] = matched[i] / norm
-    peak = dot(influence[6], rows[-1]) + gaussians[0, PEAK] * dot(influence[6], rows[0])
-    return peak, _noise_products(influence, patch, beam)

@@ -14,7 +14,7 @@ from hetufinder.image.gaussians import area_of, deconvolved, sampled
 from hetufinder.image.radio_image import RadioImage
 from hetufinder.kernels import kernel
 from hetufinder.measure.components import Components
-from hetufinder.measure.sources import Sources, like_gaussians, moments
+from hetufinder.measure.sources import Sources, joint_moments, like_gaussians, moments
 from hetufinder.segment.claims import Claims
 from hetufinder.segment.classes import CLASSES, COMPACT, UNCLASSIFIED
 from hetufinder.segment.parts import Parts
@@ -37,7 +37,7 @@ class PhysicalSources:
     apertures: Segments
     label: Array
     score: Floats
-    components: Components  # the fit, or else the peak and moments of the pixels
+    components: Components  # the fit, or else the peak and moments of all its Gaussians
     is_fit: Flags
     xy: Floats  # (n, 2) the fitted centre, or else the brightest pixel
     of_source: Ints  # for each row of the source list
@@ -51,7 +51,18 @@ class PhysicalSources:
 
 def _summed(total: Floats, count: Array, noise: Floats, beam: Floats) -> Fluxes:
     beams = count / area_of(beam)
-    return Fluxes(total / area_of(beam) - noise[:, 0] * beams, noise[:, 1] * np.sqrt(beams))
+    flux = total / area_of(beam) - noise[:, 0] * beams
+    return Fluxes(flux, noise[:, 1] * np.sqrt(_noise_beams(beams)))
+
+
+def _noise_beams(beams: Floats) -> Floats:
+    """Return the variance of a sum of noise over ``beams``, in (rms times one beam) squared.
+
+    It is less than the area, since noise at the rim is partly correlated with pixels outside. This
+    is that loss for a square, to within 3% for a beam or more.
+    """
+    side_sigmas = np.sqrt(2 * np.pi * np.maximum(beams, 1e-9))
+    return beams / (1 + 1.6 / side_sigmas + 3.2 / side_sigmas**2)
 
 
 def island_fluxes(image: RadioImage, islands: Segments, noise: Floats) -> Fluxes:
@@ -104,7 +115,7 @@ def measure_claims(
     above = apertures.values(image.pixels) - apertures.values(background.mean)
     left = apertures.sums(np.nan_to_num(above - sampled(gaussians, apertures.x, apertures.y)))
     flux = np.bincount(of_source, sources.components.flux, count) + left / area_of(beam)
-    error = noise[:, 1] * np.sqrt(np.maximum(apertures.areas / area_of(beam), 1))
+    error = noise[:, 1] * np.sqrt(np.maximum(_noise_beams(apertures.areas / area_of(beam)), 1))
     shapes = moments(
         masks.x, masks.y, 0.0, np.maximum(values, 1e-3 * noise[masks.ids, 1]), masks.ids
     )
@@ -114,6 +125,9 @@ def measure_claims(
     summed = like_gaussians(
         np.column_stack([values[top], shapes]), flux, error, beam, island, noise
     )
+    # A mask cuts off a source's wings, so its moments serve only where nothing was fitted.
+    fitted, group = np.unique(of_source, return_inverse=True)
+    summed.gaussians[fitted], summed.covariance[fitted] = joint_moments(sources.components, group)
 
     rows = Components.stacked([summed, sources.components])[
         np.where(is_fit, count + source, np.arange(count))

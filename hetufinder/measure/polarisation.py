@@ -33,6 +33,11 @@ class Polarisation:
     u: Fluxes
     v: Fluxes
 
+    def shared_out(self, rows: Ints, share: Floats) -> Polarisation:
+        """Return the fluxes of pieces that each have ``share`` of one of ``rows``."""
+        stokes = self.i, self.q, self.u, self.v
+        return Polarisation(*(Fluxes(s.value[rows] * share, s.error[rows] * share) for s in stokes))
+
     def fraction(self, *parts: Fluxes) -> Fluxes:
         """The length of ``parts`` over I. With several, the bias from noise is removed."""
         power = sum(part.value**2 for part in parts)

@@ -31,6 +31,14 @@ class Spectra:
     flux_error: Floats
     frequency_hz: Floats  # (channels,)
 
+    def shared_out(self, rows: Ints, share: Floats) -> Spectra:
+        """Return the spectra of pieces that each have ``share`` of the flux of one of ``rows``."""
+        flux = self.flux[rows] * share[:, None]
+        flux_error = self.flux_error[rows] * share[:, None]
+        return Spectra(
+            self.index[rows], self.index_error[rows], flux, flux_error, self.frequency_hz
+        )
+
 
 def channel_frequencies_of(cube: Cube, options: SpectrumOptions) -> Floats:
     """Checks that the cube can give spectra, before any work is done."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hetufinder.arrays import Ints
+from hetufinder.arrays import Floats, Ints
 from hetufinder.findings import Findings
 from hetufinder.image.gaussians import PEAK, X, Y
 from hetufinder.measure.components import Components
@@ -29,14 +29,12 @@ def _add_place_and_flux(table: Table, sky: OnSky) -> None:
 
 
 def _add_shapes(table: Table, sky: OnSky) -> None:
-    """A deconvolved axis is given the error of the observed one, as in PyBDSF."""
     views = {"": sky, "_img_plane": replace(sky, on_grid=True)}
     for prefix in ("", "DC_"):
         for suffix, view in views.items():
             ellipses = view.deconvolved if prefix else view.ellipses
-            for name, values, error in zip(
-                ("Maj", "Min", "PA"), ellipses, view.ellipse_errors, strict=True
-            ):
+            errors = view.deconvolved_errors if prefix else view.ellipse_errors
+            for name, values, error in zip(("Maj", "Min", "PA"), ellipses, errors, strict=True):
                 table.add(prefix + name + suffix, values, "deg", error)
 
 
@@ -115,7 +113,12 @@ def gaussian_table(findings: Findings, options: ContentOptions) -> Table:
 
 
 def _source_columns(
-    findings: Findings, ids: Ints, rows: Components, peak_xy: np.ndarray, apertures: Fluxes | None
+    findings: Findings,
+    ids: Ints,
+    rows: Components,
+    peak_xy: Floats,
+    peak_xy_covariance: Floats,
+    apertures: Fluxes | None,
 ) -> Table:
     table, sky = Table(), OnSky(rows, findings.image.geometry)
     table.add("Source_id", ids)
@@ -124,7 +127,8 @@ def _source_columns(
     if apertures:
         table.add("Aperture_flux", apertures.value, "Jy", apertures.error)
     peak = sky.geometry.to_sky(*peak_xy.T)
-    for name, values, error in zip(("RA_max", "DEC_max"), peak, sky.position_errors, strict=True):
+    errors = sky.errors_on_sky(peak_xy_covariance)
+    for name, values, error in zip(("RA_max", "DEC_max"), peak, errors, strict=True):
         table.add(name, values, "deg", error)
     _add_shapes(table, sky)
     _add_island(table, findings, rows.island)
@@ -141,7 +145,9 @@ def empty_island_table(findings: Findings) -> Table:
     beam, fluxes = image.geometry.beam_at(*xy.T), findings.island_fluxes
     points = np.column_stack([values[top] - noise[:, 0], xy, beam])
     rows = like_gaussians(points, fluxes.value[empty], fluxes.error[empty], beam, empty, noise)
-    table = _source_columns(findings, -1 - np.arange(len(empty)), rows, xy, None)
+    table = _source_columns(
+        findings, -1 - np.arange(len(empty)), rows, xy, rows.covariance[:, 1:3, 1:3], None
+    )
     table.add("S_Code", np.full(len(empty), "S"))
     _add_own(table, findings, rows, found.physical.of_island[empty])
     return table
@@ -150,7 +156,14 @@ def empty_island_table(findings: Findings) -> Table:
 def source_table(findings: Findings, options: ContentOptions) -> Table:
     found = findings.measurement
     rows, ids = found.sources.components, np.arange(len(found.sources))
-    table = _source_columns(findings, ids, rows, found.sources.peak_xy, found.apertures)
+    table = _source_columns(
+        findings,
+        ids,
+        rows,
+        found.sources.peak_xy,
+        found.sources.peak_xy_covariance,
+        found.apertures,
+    )
     table.add("S_Code", found.sources.code)
     _add_modules(table, findings, "srl", options)
     _add_own(table, findings, rows, found.physical.of_source)

@@ -93,4 +93,4 @@ def summary_lines(findings: Findings) -> list[str]:
         lines.append(
             f"{len(found.physical)} physical sources" + (f": {classes}" if classes else "")
         )
-    return lines
+    return lines + [f"Warning: {warning}" for warning in findings.warnings]

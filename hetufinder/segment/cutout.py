@@ -12,7 +12,7 @@ import numpy as np
 from astropy.table import Table
 
 from hetufinder.arrays import Floats
-from hetufinder.detect.background import NoiseGauge
+from hetufinder.detect.gauge import NoiseGauge
 from hetufinder.detect.maps import background_for
 from hetufinder.errors import InputError, NoBeam
 from hetufinder.image.radio_image import RadioImage, read_image

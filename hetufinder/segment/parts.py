@@ -12,11 +12,13 @@ import numpy as np
 
 from hetufinder.arrays import Array, Floats, Ints
 from hetufinder.detect.segments import Segments
-from hetufinder.image.gaussians import PEAK, distance2
-from hetufinder.kernels import kernel
+from hetufinder.image.gaussians import PEAK, XX, YY, X, Y, distance2
+from hetufinder.kernels import kernel, subkernel
 from hetufinder.measure.components import Components
 from hetufinder.measure.sources import Sources
 from hetufinder.segment.view import View
+
+_NEAR_SIGMA = 5.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Parts:
 def split_islands(islands: Segments, gaussians: Components, sources: Sources, view: View) -> Parts:
     """Each pixel goes to the source of the Gaussian that is brightest there."""
     starts = np.searchsorted(gaussians.island, np.arange(len(islands) + 1))
-    best = _brightest(islands.x, islands.y, islands.ids, gaussians.gaussians, starts)
+    best = _brightest(islands.index, islands.starts, islands.size[1], gaussians.gaussians, starts)
     key = np.where(best < 0, len(sources) + islands.ids, np.append(sources.of_gaussian, 0)[best])
     used, first, ids = np.unique(key, return_index=True, return_inverse=True)
     source = np.where(used < len(sources), used, -1)
@@ -50,14 +52,53 @@ def split_islands(islands: Segments, gaussians: Components, sources: Sources, vi
 
 
 @kernel
-def _brightest(x: Ints, y: Ints, island: Ints, gaussians: Floats, starts: Ints) -> Ints:
-    best = np.empty(len(x), np.int64)
-    for n in range(len(x)):
-        best[n], top = -1, -np.inf
-        for k in range(starts[island[n]], starts[island[n] + 1]):
-            level = math.log(abs(gaussians[k, PEAK])) - 0.5 * distance2(
-                gaussians[k], float(x[n]), float(y[n])
-            )
-            if level > top:
-                best[n], top = k, level
+def _brightest(
+    index: Ints, pixel_starts: Ints, columns: int, gaussians: Floats, starts: Ints
+) -> Ints:
+    """Return the Gaussian of its own island that is brightest at each pixel, or -1.
+
+    Each Gaussian visits only the pixels near it. The few that none is near are then tried on all.
+    """
+    best = np.empty(len(index), np.int64)
+    best.fill(-1)
+    top = np.empty(len(index))
+    top.fill(-np.inf)
+    for island in range(len(starts) - 1):
+        stop = pixel_starts[island + 1]
+        for k in range(starts[island], starts[island + 1]):
+            one = gaussians[k]
+            log_peak = math.log(abs(one[PEAK]))
+            half_width = _NEAR_SIGMA * math.sqrt(one[XX])
+            half_height = _NEAR_SIGMA * math.sqrt(one[YY])
+            left = int(max(one[X] - half_width, 0))
+            right = int(min(one[X] + half_width + 1, columns))
+            n = pixel_starts[island]
+            for y in range(int(max(one[Y] - half_height, 0)), int(one[Y] + half_height + 1)):
+                n = _first_from(index, n, stop, y * columns + left)
+                while n < stop and index[n] < y * columns + right:
+                    level = log_peak - 0.5 * distance2(one, float(index[n] - y * columns), float(y))
+                    if level > top[n]:
+                        best[n] = k
+                        top[n] = level
+                    n += 1
+        for n in range(pixel_starts[island], stop):
+            y, x = divmod(index[n], columns)
+            for k in range(starts[island], starts[island + 1] if best[n] < 0 else 0):
+                one = gaussians[k]
+                level = math.log(abs(one[PEAK])) - 0.5 * distance2(one, float(x), float(y))
+                if level > top[n]:
+                    best[n] = k
+                    top[n] = level
     return best
+
+
+@subkernel
+def _first_from(index: Ints, low: int, high: int, wanted: int) -> int:
+    """Return the first place in the sorted ``index[low:high]`` that is not below ``wanted``."""
+    while low < high:
+        middle = (low + high) // 2
+        if index[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low

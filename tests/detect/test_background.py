@@ -36,7 +36,6 @@ def test_flat_noise_gets_constants_unless_maps_are_asked_for():
     decided = run(hdu)
     assert np.ptp(decided.rms_arr) == np.ptp(decided.mean_arr) == 0
     assert decided.mean_arr[0, 0] == pytest.approx(3 * RMS, rel=0.02)
-    assert decided.rms_box == (40, 13)
     forced = run(hdu, rms_map=True, mean_map="map")
     assert np.ptp(forced.rms_arr) > 0 and np.ptp(forced.mean_arr) > 0
     assert np.ptp(run(hdu, rms_map=True, rms_box=(101, 30)).rms_arr) == 0

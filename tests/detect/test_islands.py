@@ -67,7 +67,7 @@ def test_a_detection_image_sets_the_islands_and_the_main_image_the_fluxes():
 
 def test_forced_positions_are_fitted_there_only():
     hdu = sky()
-    ra, dec = WCS(hdu.header).pixel_to_world_values([60.7, 20, -50], [140.1, 170, 9])
+    ra, dec = WCS(hdu.header).pixel_to_world_values([60.7, 100, -50], [140.1, 170, 9])
     image = run(hdu, src_ra_dec=list(zip(ra, dec, strict=True)), src_radius_pix=6, atrous_do=True)
     assert [island.size_active for island in image.islands] == pytest.approx([113, 113], abs=4)
     assert [source.total_flux for source in image.sources] == pytest.approx([0.01], abs=5e-4)
@@ -89,17 +89,10 @@ def test_trim_box_counts_pixels_from_its_corner_and_keeps_the_sky():
         run(sky(), trim_box=(50, 20, 0, 99))
 
 
-def test_blanking():
+def test_blank_limit_blanks_a_patch_and_a_lone_zero_stays():
     hdu = sky()
-    hdu.data[170:] *= 1e-9
+    hdu.data[170:180, 20:30] *= 1e-9
     hdu.data[5, 5] = 0
     assert not np.isnan(run(hdu).ch0_arr).any()
     blank = np.isnan(run(hdu, blank_limit=1e-9).ch0_arr.T)
-    assert blank[171:, 1:-1].all() and not blank[:170].any()
-
-
-def test_pixels_off_the_sky_are_blanked_on_request():
-    hdu = sky([], (128, 128), CDELT1=-1.0, CDELT2=1.0, BMAJ=4.0, BMIN=3.0)
-    blank = np.isnan(run(hdu, check_outsideuniv=True).ch0_arr)
-    y, x = np.ogrid[-64:64, -64:64]
-    assert np.array_equal(blank, np.hypot(x, y) > np.degrees(1))
+    assert blank[171:179, 21:29].all() and blank.sum() <= 100

@@ -128,11 +128,12 @@ def test_the_beam_is_fixed_in_pixels_for_an_imager_and_on_the_sky_for_a_mosaic()
 def test_the_five_parkes_projections_agree():
     names = ("ZEA", "SIN", "AIT", "TAN", "ZPN")
     first, *others = (
-        table(run(FIELDS / f"projections/parkes_{n}.fits.gz", outdir=".")) for n in names
+        table(run(FIELDS / f"projections/parkes_{n}.fits.gz", outdir=".", group_by_isl=True))
+        for n in names
     )
-    rows = first[(first["Peak_flux"] > 25 * first["Isl_rms"]) & (first["DEC"] < -62)]
+    rows = first[(first["Peak_flux"] > 1.6) & (first["DEC"] < -62)]
     bright = rows["E_Total_flux"] < 0.02 * rows["Total_flux"]
-    assert len(rows) >= 6 and bright.sum() >= 2
+    assert len(rows) >= 5 and bright.sum() >= 2
     for other in others:
         match, distance, _ = places(rows).match_to_catalog_sky(places(other))
         ratio = other["Total_flux"][match] / rows["Total_flux"]

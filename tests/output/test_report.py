@@ -43,7 +43,7 @@ def in_browser(report):
 
 
 def test_the_reports_of_a_batch_and_of_its_images():
-    saved(sky([*double(104, 96), *USUAL[1:3], (170, 170, -0.002)]), "<b>bold.fits")
+    saved(sky([*double(104, 96), *USUAL[1:3], (170, 170, -0.0007)]), "<b>bold.fits")
     Path("<b>bad.fits").write_text("not an image")
     with pytest.raises(RuntimeError, match="1 of 2"):
         hetutasks.batch("*.fits", outdir="out", report=True, ncores=1)
