@@ -21,7 +21,7 @@ FREE, STUBBY, HELD, FROZEN = range(4)
 
 _STUBBY = 3.99
 _FARTHEST2 = 20.0  # the squared separation, in sigma, beyond which Gaussians do not overlap
-_WIDEST = 300.0  # times a Gaussian's area, for a neighbour to be fitted with it
+_WIDEST = 60.0  # times a Gaussian's area, for a neighbour to be fitted with it
 _MAX_STEPS = 60
 _SETTLED = 1e-5  # relative gain in chi-squared at which a fit stops
 _NARROWEST = 0.25  # variance along any axis, in the beam's

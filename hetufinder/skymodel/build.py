@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
+from hetufinder.arrays import Flags, Floats, Ints
 from hetufinder.detect.background import Background
 from hetufinder.detect.islands import connected, merged
 from hetufinder.detect.segments import Segments
@@ -37,7 +37,7 @@ def _compact_blobs(gaussians: Components, sources: Sources, physical: PhysicalSo
 
 
 def _faint_patches(
-    image: RadioImage, snr: Floats, physical: PhysicalSources, cores: int
+    image: RadioImage, snr: Floats, physical: PhysicalSources, resolved: Flags, cores: int
 ) -> Iterator[tuple[Ints, Ints]]:
     """Pixels of faint emission near sources, and the source that each is nearest to.
 
@@ -45,7 +45,6 @@ def _faint_patches(
     must reach rises with its distance from a source, as the sky searched does.
     """
     masks, geometry = physical.masks, image.geometry
-    resolved = physical.components.resolved | ~physical.is_fit
     spacing, blur = max(round(0.5 * math.sqrt(geometry.beam_area_px)), 1), 0.0
     for level in _FAINT_PEAKS:
         snr, blur, spacing = (
@@ -71,14 +70,18 @@ def _faint_patches(
         yield grown.index, owner[real][grown.ids]
 
 
-def _support(image: RadioImage, snr: Floats, physical: PhysicalSources, cores: int) -> Segments:
+def _support(
+    image: RadioImage, snr: Floats, physical: PhysicalSources, resolved: Flags, cores: int
+) -> Segments:
     """Where pixels may hold flux, by source: its aperture if it is extended, and faint patches."""
     apertures, masks = physical.apertures, physical.masks
     solved = ~physical.is_fit & (physical.label != DIFFUSE)
     extended = solved[apertures.ids]
     snr.ravel()[masks.index[solved[masks.ids]]] = 0
     faint = (
-        _faint_patches(image, snr.clip(-5, 5, out=snr), physical, cores) if len(physical) else ()
+        _faint_patches(image, snr.clip(-5, 5, out=snr), physical, resolved, cores)
+        if len(physical)
+        else ()
     )
     index, owner = map(
         np.concatenate,
@@ -100,6 +103,14 @@ def _diffuse_pixels(image: RadioImage, physical: PhysicalSources) -> Blobs:
     return _pixel_blobs(masks, physical.surface / image.geometry.beam_area_px, owner)
 
 
+def _are_only_points(sources: Sources, physical: PhysicalSources) -> Flags:
+    """Return which physical sources are made of separate points, which need no pixels."""
+    is_point = (sources.code == "S") & ~sources.components.resolved
+    points = np.bincount(physical.of_source, is_point, len(physical))
+    rows = np.bincount(physical.of_source, minlength=len(physical))
+    return (rows > 1) & (points == rows) & (physical.label != DIFFUSE)
+
+
 def build_model(
     image: RadioImage,
     background: Background,
@@ -109,12 +120,15 @@ def build_model(
     cores: int = 1,
 ) -> SkyModel:
     """Compact sources as points or deconvolved Gaussians, the rest as deconvolved pixels."""
+    only_points = _are_only_points(sources, physical)
+    resolved = (physical.components.resolved | ~physical.is_fit) & ~only_points
+    physical = replace(physical, is_fit=physical.is_fit | only_points)
     blobs = _compact_blobs(gaussians, sources, physical)
     is_fit = physical.is_fit[blobs.owner]
     rest = subtract(gaussians.gaussians[is_fit], image.pixels - background.mean, cores=cores)
     smooth = _diffuse_pixels(image, physical)
     rest[smooth.y.astype(int), smooth.x.astype(int)] -= physical.surface
-    support = _support(image, rest / background.rms, physical, cores)
+    support = _support(image, rest / background.rms, physical, resolved, cores)
     patches = merged([support])  # neighbours are solved together
     beams, rms = image.geometry.beam_at(*patches.centres), background.under(patches)[:, 1]
 
