@@ -26,6 +26,7 @@ from hetufinder.skymodel.model import Blobs, SkyModel
 _FAINT_PEAKS, _FAINT_EDGE = (3.2, 3.0), 2.0  # sigma of the image smoothed once, and twice
 _FOR_A_POINT = 1.0  # more is asked beside an unresolved source: there are many, and few have lobes
 _REACH_FWHM = 25
+_POINT_BEAMS = 1.5  # noise seldom makes a faint point look larger
 
 
 def _compact_blobs(gaussians: Components, sources: Sources, physical: PhysicalSources) -> Blobs:
@@ -105,10 +106,11 @@ def _diffuse_pixels(image: RadioImage, physical: PhysicalSources) -> Blobs:
 
 def _are_only_points(sources: Sources, physical: PhysicalSources) -> Flags:
     """Return which physical sources are made of separate points, which need no pixels."""
-    is_point = (sources.code == "S") & ~sources.components.resolved
+    rows = sources.components
+    is_point = (sources.code == "S") & (rows.flux < _POINT_BEAMS * rows.peak)
     points = np.bincount(physical.of_source, is_point, len(physical))
-    rows = np.bincount(physical.of_source, minlength=len(physical))
-    return (rows > 1) & (points == rows) & (physical.label != DIFFUSE)
+    counts = np.bincount(physical.of_source, minlength=len(physical))
+    return (counts > 1) & (points == counts) & (physical.label != DIFFUSE)
 
 
 def build_model(
