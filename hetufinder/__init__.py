@@ -1,41 +1,80 @@
-"""A source finder for radio images, with PyBDSF's interface and the HeTu-v2 network."""
+"""A source finder for radio images, with PyBDSF's interface and the HeTu-v2 network.
+
+docs/api.md describes the public names. Each is imported when it is first used, so that the command
+line answers at once.
+"""
 
 from __future__ import annotations
 
 import gc
+import logging
 import os
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from hetufinder.compat.image import Image, process_image
-    from hetufinder.compat.registration import register_as_bdsf
-    from hetufinder.errors import InputError
+from hetufinder.core.version import __version__
 
 # onnxruntime sends telemetry unless this is set before it loads. Worker processes inherit it.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__version__ = "0.1.0"
-__all__ = ["Image", "InputError", "process_image", "register_as_bdsf"]
+logging.getLogger(__name__).addHandler(logging.NullHandler())
 
-_HOMES = {
-    "Image": "compat.image",
-    "InputError": "errors",
-    "process_image": "compat.image",
-    "register_as_bdsf": "compat.registration",
+_NAMES_BY_MODULE = {
+    "associate.physical": ["associate_sources"],
+    "catalog.component_lists": ["component_table"],
+    "compat.image": ["Image", "process_image"],
+    "compat.registration": ["register_as_bdsf"],
+    "core.errors": ["InputError"],
+    "detect.background": ["estimate_background"],
+    "detect.islands": ["find_islands"],
+    "detect.settings": ["BackgroundSettings", "IslandSettings"],
+    "diffuse.settings": ["DiffuseSettings"],
+    "diffuse.sources": ["find_diffuse_sources"],
+    "measure.fitting": ["fit_gaussians"],
+    "measure.settings": [
+        "FitSettings",
+        "GroupingSettings",
+        "PolarisationSettings",
+        "SpectrumSettings",
+        "WaveletSettings",
+    ],
+    "measure.sources": ["group_gaussians"],
+    "measure.wavelets": ["search_wavelet_scales"],
+    "output.products": ["write_products"],
+    "output.settings": ["ProductSettings"],
+    "pipeline.classify": ["classify_cutout"],
+    "pipeline.findings": ["Findings"],
+    "pipeline.run": ["find_sources"],
+    "pipeline.settings": ["Settings"],
+    "read.images": ["read_image"],
+    "read.settings": ["ReadSettings"],
+    "segment.instances": ["find_instances"],
+    "segment.settings": ["NetworkSettings"],
+    "sky.beam": ["Beam"],
+    "sky.image": ["RadioImage"],
+    "skymodel.build": ["build_sky_model"],
+    "skymodel.settings": ["SkyModelSettings"],
+    "survey.tiles": ["find_in_tiles"],
 }
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+__all__ = ["__version__", *sorted(_MODULE_OF)]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "image"]
 
 
 def __getattr__(name: str) -> Any:
-    """Imports wait until they are needed, so that the command line answers at once."""
     if name == "image":
         return import_module("hetufinder.image")
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'hetufinder' has no attribute {name!r}")
-    collecting = gc.isenabled()
+    was_collecting = gc.isenabled()
     gc.disable()  # it would walk the libraries' objects again and again, and free nothing
     try:
-        return getattr(import_module(f"hetufinder.{_HOMES[name]}"), name)
+        globals()[name] = getattr(import_module(f"hetufinder.{_MODULE_OF[name]}"), name)
     finally:
-        if collecting:
+        if was_collecting:
             gc.enable()
+    return globals()[name]

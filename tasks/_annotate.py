@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from hetufinder.definitions import option, options_of, pick
-from hetufinder.errors import InputError, needing
-from hetufinder.options import MISSING_BEAM, Ellipse
-from hetufinder.shell.tasks import Values, task
-from hetufinder.values import boolean, integer, number, text
+from hetufinder.core.errors import InputError, require_extra
+from hetufinder.core.fields import from_options, option, options_of
+from hetufinder.core.parsers import boolean, integer, number, text
+from hetufinder.read.settings import MISSING_BEAM, Ellipse
+from hetufinder.shell.tasks import TaskValues, task
 
 
 @dataclass(frozen=True)
@@ -29,20 +29,20 @@ class AnnotateOptions:
 
 
 @task(options_of(AnnotateOptions))
-def annotate(values: Values) -> Path:
+def annotate(values: TaskValues) -> Path:
     """Turn labelled boxes or positions into masks, as Labelme and COCO files.
 
     Labelme files that exist are kept, so run it again after correcting some, to renew the
     COCO file.
     """
-    with needing("annotate needs the extra 'train'"):
+    with require_extra("annotate needs more packages", "train"):
         from hetufinder.training.annotation import annotated
-    from hetufinder.files import base_name
-    from hetufinder.output.table import unique_names
+    from hetufinder.core.files import base_name
+    from hetufinder.output.text import unique_names
     from hetufinder.training.datasets import write_coco, write_example
     from hetufinder.training.labels import read_labels
 
-    options = pick(AnnotateOptions, values)
+    options = from_options(AnnotateOptions, values)
     if not options.labels:
         raise InputError("No table is named. Give labels=.")
     folder, labels = (

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hetufinder.definitions import option, options_of, pick
-from hetufinder.errors import InputError
-from hetufinder.options import INERT, Options
-from hetufinder.shell.tasks import Values, task, without
-from hetufinder.values import text
+from hetufinder.core.errors import InputError
+from hetufinder.core.fields import from_options, option, options_of
+from hetufinder.core.parsers import text
+from hetufinder.pipeline.settings import FINDING_OPTIONS, IGNORED_PYBDSF_OPTIONS, Settings
+from hetufinder.shell.tasks import TaskValues, task
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -33,42 +34,41 @@ class AssociateOptions:
     flux_unit: str | None = option(None, text, "Of that column, if it does not state one.")
 
 
-@task(without(options_of(Options, AssociateOptions), "stop_at") | INERT)
-def associate(values: Values) -> tuple[Table, Table]:
+@task(FINDING_OPTIONS | options_of(AssociateOptions) | IGNORED_PYBDSF_OPTIONS)
+def associate(values: TaskValues) -> tuple[Table, Table]:
     """Give each component of a catalogue to the source whose mask holds it.
 
     It also writes a table of those sources, with their summed flux and largest angular size.
     """
-    from hetufinder.image.radio_image import input_files
-    from hetufinder.measure.association import ForeignColumns, component_fluxes_jy
-    from hetufinder.output.associated import associated_tables
-    from hetufinder.output.summary import progress
-    from hetufinder.pipeline import STAGES, find_sources
-    from hetufinder.shell.inputs import check_not_input
-    from hetufinder.user_tables import read_table, write_table
+    from hetufinder.catalog.associated import associated_tables
+    from hetufinder.catalog.crossmatch import ForeignColumns, component_fluxes_jy
+    from hetufinder.output.writing import ProductPlan, table_product
+    from hetufinder.read.images import read_image
+    from hetufinder.read.tables import read_table
+    from hetufinder.shell.reporting import find_with_progress, say
 
-    own, options = pick(AssociateOptions, values), pick(Options, values)
+    own = from_options(AssociateOptions, values)
+    settings = Settings.from_values(values)
     if not own.catalog:
         raise InputError("No catalogue is named. Give catalog=.")
-    source, outfile = Path(own.catalog).expanduser(), Path(own.outfile).expanduser()
-    outputs = (
-        outfile,
-        Path(own.sources_outfile or outfile.with_suffix(f".sources{outfile.suffix}")).expanduser(),
-    )
-    for path in outputs:
-        check_not_input(path, [source, *input_files(options)])
-    catalogue, columns = (
-        read_table(source),
-        ForeignColumns(own.ra_column, own.dec_column, own.flux_column, own.flux_unit),
-    )
+    source = Path(own.catalog).expanduser()
+    outfile = Path(own.outfile).expanduser()
+    sources_outfile = Path(
+        own.sources_outfile or outfile.with_suffix(f".sources{outfile.suffix}")
+    ).expanduser()
+    products = [
+        table_product(outfile, itemgetter(0)),
+        table_product(sources_outfile, itemgetter(1)),
+    ]
+    plan = ProductPlan(products, [source, *settings.all_input_files()]).checked()
+    catalogue = read_table(source)
+    columns = ForeignColumns(own.ra_column, own.dec_column, own.flux_column, own.flux_unit)
     component_fluxes_jy(catalogue, columns)  # a mistake should not wait for the image
-    with progress(STAGES, quiet=options.quiet) as announce:
-        findings = find_sources(options, None, announce)
-    tables = associated_tables(findings, catalogue, columns)
-    for path, table in zip(outputs, tables, strict=True):
-        write_table(path, table)
-    if not options.quiet:
-        print(
-            f"{len(tables[0])} components in {outputs[0]}; {len(tables[1])} sources in {outputs[1]}"
-        )
-    return tables
+    findings = find_with_progress(read_image(None, settings.read), settings)
+    components, sources = associated_tables(findings.measurement, catalogue, columns)
+    plan.write((components, sources))
+    say(
+        values,
+        f"{len(components)} components in {outfile}; {len(sources)} sources in {sources_outfile}",
+    )
+    return components, sources

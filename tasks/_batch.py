@@ -4,24 +4,23 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from hetufinder.definitions import options_of
-from hetufinder.options import INERT, Options
-from hetufinder.output.options import ContentOptions, LayoutOptions, ProductOptions
-from hetufinder.shell.tasks import Values, task, without
-from hetufinder.survey.options import BatchOptions, SpreadOptions
-
-_OPTIONS = options_of(
-    BatchOptions, Options, ProductOptions, ContentOptions, LayoutOptions, SpreadOptions
-)
+from hetufinder.pipeline.settings import IGNORED_PYBDSF_OPTIONS
+from hetufinder.shell.tasks import TaskValues, task
+from hetufinder.survey.settings import BATCH_OPTIONS
 
 
-@task(without(_OPTIONS, "filename", "indir", "stop_at") | INERT, "hetufinder_batch")
-def batch(values: Values) -> Path:
+@task(BATCH_OPTIONS | IGNORED_PYBDSF_OPTIONS, "hetufinder_batch")
+def batch(values: TaskValues) -> Path:
     """Run process_image on many images, on this machine's cores or on a Dask cluster.
 
     Each image gets a folder in outdir, beside outcomes.csv and the merged catalog.fits. A bad image
     stops no other. A rerun repeats only what is missing or changed.
     """
+    from hetufinder.shell.reporting import batch_progress, say
     from hetufinder.survey.batch import run_batch
 
-    return run_batch(values)
+    with batch_progress(quiet=values.get("quiet", False)) as progress:
+        done = run_batch(values, progress, values.parsets)
+    images = f"{done.images} images, {done.done_before} of them done before"
+    say(values, f"{images}; {done.sources} sources in {done.catalogue}")
+    return done.catalogue

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hetufinder.definitions import option, options_of, pick
-from hetufinder.errors import InputError
-from hetufinder.options import INPUTS, MISSING_BEAM, Ellipse, NetworkOptions, RunOptions
-from hetufinder.segment.classes import CLASSES
-from hetufinder.shell.tasks import Values, task
-from hetufinder.values import choice, many, text
+from hetufinder.core.errors import PartlyDone
+from hetufinder.core.fields import from_options, option, options_of
+from hetufinder.core.parsers import choice, many, text
+from hetufinder.pipeline.settings import RunSettings
+from hetufinder.read.settings import INPUTS, MISSING_BEAM, Ellipse
+from hetufinder.segment.settings import NetworkSettings
+from hetufinder.shell.tasks import TaskValues, task, without
+from hetufinder.sky.classes import CLASSES
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -27,34 +29,34 @@ class ClassifyOptions:
     beam: Ellipse | None = option(*MISSING_BEAM)
 
 
-@task(options_of(ClassifyOptions, NetworkOptions, RunOptions))
-def classify(values: Values) -> Table:
+@task(without(options_of(ClassifyOptions, NetworkSettings, RunSettings), "hetu_do"))
+def classify(values: TaskValues) -> Table:
     """Classify the source at the centre of each FITS or PNG cutout.
 
     The table has file, label, score and the probability of each class, given that there is a
     source; the label is none if there is not. A cutout that cannot be read gets the label error,
     and the task fails once the table is written.
     """
-    from hetufinder.output.summary import compile_notice
-    from hetufinder.segment.backends import load_backend
-    from hetufinder.segment.cutout import classified
-    from hetufinder.shell.inputs import check_not_input, expand_inputs
-    from hetufinder.user_tables import write_table
+    from hetufinder.compat.progress import compile_notice
+    from hetufinder.output.writing import ProductPlan, table_product
+    from hetufinder.pipeline.classify import classify_files
+    from hetufinder.read.inputs import expand_inputs
+    from hetufinder.shell.reporting import say
 
-    options, network = pick(ClassifyOptions, values), pick(NetworkOptions, values)
-    run = pick(RunOptions, values)
-    paths, outfile = expand_inputs(options.inputs), Path(options.outfile).expanduser()
-    check_not_input(outfile, [*paths, *map(Path, options.inputs)])
-    backend = load_backend(network.hetu_model, network.hetu_device)
-    with compile_notice(quiet=run.quiet):
-        table, failures = classified(
-            paths, backend, options.classes or CLASSES, options.beam, run.ncores
+    own = from_options(ClassifyOptions, values)
+    network = from_options(NetworkSettings, values)
+    paths = expand_inputs(own.inputs)
+    outfile = Path(own.outfile).expanduser()
+    named = [Path(name).expanduser() for name in (*own.inputs, network.hetu_model) if name]
+    plan = ProductPlan([table_product(outfile, lambda table: table)], [*paths, *named]).checked()
+    with compile_notice(quiet=values.get("quiet", False)):
+        table, failures = classify_files(
+            paths, network, own.classes or CLASSES, own.beam, values.get("ncores")
         )
-    write_table(outfile, table)
+    plan.write(table)
     if failures:
-        raise InputError(
+        raise PartlyDone(
             f"{len(failures)} of {len(paths)} cutouts are marked error in {outfile}. {failures[0]}"
         )
-    if not run.quiet:
-        print(f"wrote {len(paths)} rows in {outfile}")
+    say(values, f"wrote {len(paths)} rows in {outfile}")
     return table

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hetufinder.definitions import option, options_of
-from hetufinder.options import INERT, Options
-from hetufinder.shell.tasks import Values, task, without
-from hetufinder.values import text
+from hetufinder.core.fields import option, options_of
+from hetufinder.core.parsers import text
+from hetufinder.pipeline.settings import FINDING_OPTIONS, IGNORED_PYBDSF_OPTIONS, Settings
+from hetufinder.shell.tasks import TaskValues, task
 
 
 @dataclass(frozen=True)
@@ -17,18 +17,20 @@ class CompareOptions:
     outdir: str | None = option(None, text, "Folder for the report; None is BASE_compare.")
 
 
-@task(without(options_of(Options, CompareOptions), "stop_at") | INERT, "{}_compare")
-def compare(values: Values) -> dict[str, Any]:
+@task(FINDING_OPTIONS | options_of(CompareOptions) | IGNORED_PYBDSF_OPTIONS, "{}_compare")
+def compare(values: TaskValues) -> dict[str, Any]:
     """Run hetufinder and PyBDSF with the same options, and report how they differ.
 
     Sources match within half a beam. It writes summary.json, comparison.png, and tables of the
     matches and of what only one finder has.
     """
     from hetufinder.compat.comparison import compare_finders
-    from hetufinder.compat.comparison_report import write_comparison
+    from hetufinder.compat.comparison_report import plan_comparison
 
+    folder = Path(values["outdir"]).expanduser()
+    plan = plan_comparison(folder, Settings.from_values(values).all_input_files())
     comparison = compare_finders(values)
-    write_comparison(folder := Path(values["outdir"]).expanduser(), comparison)
+    plan.write(comparison)
     figures = comparison.figures()
     if not values.get("quiet"):
         print("\n".join(f"{name:<26}{value}" for name, value in figures.items()))

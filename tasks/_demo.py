@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hetufinder.definitions import option, options_of, pick
-from hetufinder.errors import InputError
-from hetufinder.output.options import FORMATS, IMAGE_TYPES
-from hetufinder.shell.tasks import Values, task
-from hetufinder.values import integer, text
+from hetufinder.core.errors import InputError
+from hetufinder.core.fields import from_options, option, options_of
+from hetufinder.core.parsers import integer, text
+from hetufinder.output.settings import FORMATS, IMAGE_TYPES
+from hetufinder.shell.tasks import TaskValues, task
 
 if TYPE_CHECKING:
     from hetufinder import Image
@@ -24,19 +24,21 @@ class DemoOptions:
 
 
 @task(options_of(DemoOptions))
-def demo(values: Values) -> Image | None:
+def demo(values: TaskValues) -> Image:
     """Simulate a field, process it, and write every product with an overview picture."""
-    from hetufinder.files import replacing
-    from hetufinder.shell.products import write_products
+    from hetufinder.compat.image import Image
+    from hetufinder.core.files import atomic_write
+    from hetufinder.shell.reporting import run_with_report
+    from hetufinder.survey.single import process_file
     from hetufinder.training.demo_field import demo_field, is_demo_field
 
-    options = pick(DemoOptions, values)
+    options = from_options(DemoOptions, values)
     field = Path(options.outdir, "demo.fits").expanduser()
     if field.exists() and not is_demo_field(field):
         raise InputError(
             f"{field} exists and is not the demo's own, so it is kept. Give another outdir."
         )
-    with replacing(field) as draft:
+    with atomic_write(field) as draft:
         demo_field(options.size, options.seed).writeto(draft)
     images = tuple(kind for kind in IMAGE_TYPES if kind not in ("ch0", "pi"))
     products = {
@@ -46,6 +48,7 @@ def demo(values: Values) -> Image | None:
         "overview": True,
         "report": True,
     }
-    image = write_products({"filename": str(field)} | products).image
+    given = TaskValues({"filename": str(field)} | products)
+    image = Image.of_results(run_with_report(process_file, given).results, given)
     print(f"Look at {field.with_suffix('.overview.png')}")
     return image

@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hetufinder.definitions import option, options_of, pick
-from hetufinder.errors import needing
-from hetufinder.options import NetworkOptions
-from hetufinder.shell.tasks import Values, task
-from hetufinder.values import boolean, text
+from hetufinder.core.errors import require_extra
+from hetufinder.core.fields import from_options, option, options_of
+from hetufinder.core.parsers import boolean, text
+from hetufinder.segment.settings import NetworkSettings
+from hetufinder.shell.tasks import TaskValues, task, without
 
 
 @dataclass(frozen=True)
@@ -24,18 +24,18 @@ class EvaluateOptions:
     )
 
 
-@task(options_of(EvaluateOptions, NetworkOptions))
-def evaluate(values: Values) -> dict[str, Any]:
+@task(without(options_of(EvaluateOptions, NetworkSettings), "hetu_do"))
+def evaluate(values: TaskValues) -> dict[str, Any]:
     """Score a model's masks: COCO AP by class and size, precision, recall and calibration."""
-    with needing("evaluate needs the extra 'train'"):
+    with require_extra("evaluate needs more packages", "train"):
         from hetufinder.training.evaluation import evaluate_masks
-    from hetufinder.files import write_json
+    from hetufinder.core.files import write_json
     from hetufinder.segment.backends import load_backend
     from hetufinder.training.curves import plot_precision
     from hetufinder.training.datasets import read_dataset
     from hetufinder.training.finders import catalogued, detected, without_refinement
 
-    options, network = pick(EvaluateOptions, values), pick(NetworkOptions, values)
+    options, network = from_options(EvaluateOptions, values), from_options(NetworkSettings, values)
     backend = load_backend(network.hetu_model, network.hetu_device)
     examples = partial(read_dataset, Path(options.annotations).expanduser())
     detector = backend if options.refine else without_refinement(backend)

@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from hetufinder.definitions import option, options_of, pick
-from hetufinder.errors import InputError
-from hetufinder.options import INERT, Options
-from hetufinder.shell.tasks import Values, task, without
-from hetufinder.values import text
+from hetufinder.core.fields import option, options_of
+from hetufinder.core.parsers import text
+from hetufinder.pipeline.settings import FINDING_OPTIONS, IGNORED_PYBDSF_OPTIONS, Settings
+from hetufinder.shell.tasks import TaskValues, task, without
 
 
 @dataclass(frozen=True)
@@ -20,22 +19,20 @@ class FindDiffuseOptions:
 
 
 @task(
-    without(options_of(Options, FindDiffuseOptions), "stop_at", "diffuse_do") | INERT,
+    without(FINDING_OPTIONS | options_of(FindDiffuseOptions), "diffuse_do")
+    | IGNORED_PYBDSF_OPTIONS,
     "{}.diffuse.fits",
 )
-def find_diffuse(values: Values) -> Path:
+def find_diffuse(values: TaskValues) -> Path:
     """Find diffuse and nested sources that are too faint for any threshold."""
-    from hetufinder.output.diffuse import diffuse_paths, write_diffuse
-    from hetufinder.output.summary import progress
-    from hetufinder.pipeline import STAGES, find_sources
+    from hetufinder.output.diffuse import plan_diffuse_products
+    from hetufinder.read.images import read_image
+    from hetufinder.shell.reporting import find_with_progress, say
 
-    options = pick(Options, values | {"diffuse_do": True})
+    settings = Settings.from_values(values | {"diffuse_do": True})
     outfile = Path(values["outfile"]).expanduser()
-    if outfile in diffuse_paths(outfile)[1:]:
-        raise InputError("outfile is the FITS table, so it cannot end in .reg or .png.")
-    with progress(STAGES, quiet=options.quiet) as announce:
-        findings = find_sources(options, None, announce)
-    write_diffuse(outfile, findings)
-    if not options.quiet:
-        print(f"{len(findings.diffuse)} diffuse sources in {outfile}")
+    plan = plan_diffuse_products(outfile, settings.all_input_files())
+    findings = find_with_progress(read_image(None, settings.read), settings)
+    plan.write(findings)
+    say(values, f"{len(findings.diffuse or ())} diffuse sources in {outfile}")
     return outfile

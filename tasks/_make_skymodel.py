@@ -5,22 +5,25 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from hetufinder.definitions import options_of, pick
-from hetufinder.options import INERT, Options
-from hetufinder.shell.tasks import Values, task, without
-from hetufinder.skymodel.options import SkyModelOptions
+from hetufinder.core.fields import options_of
+from hetufinder.pipeline.settings import FINDING_OPTIONS, IGNORED_PYBDSF_OPTIONS
+from hetufinder.shell.tasks import TaskValues, task, without
+from hetufinder.skymodel.settings import SkyModelSettings
+from hetufinder.survey.settings import SpreadSettings
 
-_OPTIONS = without(options_of(Options, SkyModelOptions), "stop_at", "polarisation_do") | INERT
+_OPTIONS = FINDING_OPTIONS | options_of(SkyModelSettings, SpreadSettings) | IGNORED_PYBDSF_OPTIONS
+_OPTIONS = without(_OPTIONS, "polarisation_do", "scheduler")
 _OPTIONS["spectralindex_do"] = replace(_OPTIONS["spectralindex_do"], default=True)
 
 
 @task(_OPTIONS, "{}_skymodel")
-def make_skymodel(values: Values) -> list[Path]:
+def make_skymodel(values: TaskValues) -> list[Path]:
     """Write a deconvolved sky model for DP3, LSMTool, WSClean and Tigger.
 
     It also writes a clean mask and the residual. A cube gives spectral indices unless
     spectralindex_do=False.
     """
-    from hetufinder.shell.products import make_models
+    from hetufinder.shell.reporting import run_with_report
+    from hetufinder.survey.single import model_file
 
-    return make_models(values, pick(SkyModelOptions, values))
+    return run_with_report(model_file, values).files

@@ -4,26 +4,23 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from hetufinder.definitions import options_of
-from hetufinder.options import INERT, Options
-from hetufinder.output.options import ContentOptions, LayoutOptions, ProductOptions
-from hetufinder.shell.tasks import Values, task
-from hetufinder.survey.options import SpreadOptions
+from hetufinder.pipeline.settings import IGNORED_PYBDSF_OPTIONS
+from hetufinder.shell.tasks import TaskValues, task
+from hetufinder.survey.settings import IMAGE_OPTIONS
 
 if TYPE_CHECKING:
     from hetufinder import Image
 
 
-@task(
-    options_of(Options, ProductOptions, ContentOptions, LayoutOptions, SpreadOptions) | INERT,
-    "{}_hetufinder",
-)
-def process_image(values: Values) -> Image | None:
+@task(IMAGE_OPTIONS | IGNORED_PYBDSF_OPTIONS, "{}_hetufinder")
+def process_image(values: TaskValues) -> Image:
     """Find, fit and classify the sources in an image, and write the products.
 
     They go into outdir as BASE.srl.fits, BASE.hetu.reg, BASE.sky_model.fits and so on. From
-    Python it returns what hetufinder.process_image does, or None if it worked in tiles.
+    Python it returns what hetufinder.process_image does.
     """
-    from hetufinder.shell.products import write_products
+    from hetufinder.compat.image import Image
+    from hetufinder.shell.reporting import run_with_report
+    from hetufinder.survey.single import process_file
 
-    return write_products(values).image
+    return Image.of_results(run_with_report(process_file, values).results, values)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from hetufinder.definitions import option, options_of, pick
-from hetufinder.shell.tasks import Values, task
-from hetufinder.values import integer, text
+from hetufinder.core.fields import from_options, option, options_of
+from hetufinder.core.parsers import integer, text
+from hetufinder.shell.tasks import TaskValues, task
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,12 @@ class SimulateOptions:
 
 
 @task(options_of(SimulateOptions))
-def simulate(values: Values) -> Path:
+def simulate(values: TaskValues) -> Path:
     """Simulate skies with every source's class and mask, as Labelme and COCO files."""
     from hetufinder.training.datasets import write_coco, write_example
     from hetufinder.training.sky import simulated_example
 
-    options = pick(SimulateOptions, values)
+    options = from_options(SimulateOptions, values)
     folder = Path(options.outdir).expanduser()
     examples = (simulated_example(options.seed, n, options.size) for n in range(options.count))
     write_coco(folder / "annotations.json", [write_example(folder, one) for one in examples])

@@ -82,7 +82,7 @@ def pull_spreads(parts, seed, beam, count):
         rows[f"E_RA{suffix}"] /= np.cos(np.radians(dec))
     # A sum of pixels is true to the sky in those same pixels.
     beam_px = np.pi / np.log(16) * beam[0] * beam[1]
-    boxes = image.findings.detection.islands.boxes[rows["Isl_id"]]
+    boxes = image.findings.islands.pixels.boxes[rows["Isl_id"]]
     sums = [sky[y0 - 1 : y1 + 1, x0 - 1 : x1 + 1].sum() for x0, y0, x1, y1 in boxes]
     truth["Isl_Total_flux"] = np.array(sums) / beam_px
     y, x = np.indices((GAP, GAP))

@@ -12,17 +12,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage, signal
 
 import hetufinder
-from hetufinder.detect.islands import connected
+from hetufinder.catalog.columns import Columns
+from hetufinder.catalog.outlines import outlines, rings_around
+from hetufinder.catalog.physical_list import decoded, run_lengths
+from hetufinder.compat.progress import compile_notice
 from hetufinder.detect.mesh import clipped_mesh
-from hetufinder.image.gaussians import render, sampled, shape_of, unit_kernel
 from hetufinder.output import fits_table
-from hetufinder.output.hetu_columns import decoded, run_lengths
-from hetufinder.output.outlines import outlines, rings_around
-from hetufinder.output.summary import compile_notice
-from hetufinder.output.table import Table
-from hetufinder.segment.view import CoarseView, View
+from hetufinder.segment.resampling import DownsampledInput, NetworkInput
+from hetufinder.sky.flood import connected
+from hetufinder.sky.gaussians import render, sampled, shape_of, unit_kernel
 from hetufinder.skymodel.blurring import blurring
-from hetufinder.skymodel.model import Blobs
+from hetufinder.skymodel.model import SkyComponents
 from hetufinder.skymodel.thinning import thinned
 from skies import sky
 
@@ -94,13 +94,15 @@ def test_masks_coded_and_outlined_together_are_those_done_one_by_one(segments):
 def test_the_view_is_a_cubic_interpolation_and_its_coarse_form_keeps_places(rng):
     y, x = np.indices((200, 220))
     matrix, offset = np.eye(2) * 0.8 + rng.uniform(-0.1, 0.1), rng.uniform(0, 5, 2)
-    view = View(((x / 50) ** 3 - x * y**2 / 1e5).astype("f4"), matrix, offset, (160, 170))
+    view = NetworkInput(((x / 50) ** 3 - x * y**2 / 1e5).astype("f4"), matrix, offset, (160, 170))
     down, across = np.mgrid[50:110, 40:110]
     u, v = np.tensordot(view.inverse, [across, down, np.ones_like(down)], 1)
     assert_allclose(view.tile(40, 50, 70, 60), (u / 50) ** 3 - u * v**2 / 1e5, atol=1e-4)
-    blob = View(np.exp(-((x - 110) ** 2 + (y - 90) ** 2) / 50, dtype="f4"), matrix, offset, (0, 0))
+    blob = NetworkInput(
+        np.exp(-((x - 110) ** 2 + (y - 90) ** 2) / 50, dtype="f4"), matrix, offset, (0, 0)
+    )
     for shrink in (3, 9):
-        centre = ndimage.center_of_mass(CoarseView(blob, shrink).tile(0, 0, 64, 70))[::-1]
+        centre = ndimage.center_of_mass(DownsampledInput(blob, shrink).tile(0, 0, 64, 70))[::-1]
         assert_allclose((np.array(centre) + 0.5) * shrink - 0.5, blob.from_image(110, 90), atol=0.1)
 
 
@@ -115,7 +117,7 @@ def test_blurring_is_convolution_with_the_beam(rng, beam, size):
 @pytest.mark.parametrize("budget", [1, 3, 10, 57])
 def test_thinning_spends_its_budget_and_keeps_each_flux_and_centre(rng, budget):
     x, y = np.indices((30, 30), float).reshape(2, -1)
-    pixels = Blobs(rng.random(900), x, y, np.zeros((900, 3)), (x // 10).astype(int))
+    pixels = SkyComponents(rng.random(900), x, y, np.zeros((900, 3)), (x // 10).astype(int))
     few = thinned(pixels, budget, shape_of(3, 3, 0), np.full(3, 1e-3))
     assert len(few) == max(budget, 3)
     for power in (0, 1):
@@ -134,7 +136,7 @@ def test_astropy_reads_and_approves_our_tables(monkeypatch, padded_bytes, rows):
         "flag": np.array([True, False, True]),
         "second": np.array(["1234567", "8", "90"]),
     }
-    table = Table(columns, dict.fromkeys(columns, "") | {"flux": "Jy"}).only(np.arange(rows))
+    table = Columns(columns, dict.fromkeys(columns, "") | {"flux": "Jy"}).select(np.arange(rows))
     fits_table.write_fits_table("t.fits", table, {"A": (1.5, "why"), "COMMENT": ["long " * 30]})
     with fits.open("t.fits") as hdus:
         hdus.verify("exception")

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from hetufinder.compat.opts import Opts, save_options
-from hetufinder.definitions import pick
-from hetufinder.findings import Findings
+from hetufinder.compat.opts import Opts, pickled_options
+from hetufinder.core.errors import InputError
+from hetufinder.core.fields import from_options
 from hetufinder.output.catalogue import Catalogue
-from hetufinder.output.options import ContentOptions, LayoutOptions
-from hetufinder.output.writing import WRITERS, save_catalogue, save_image, save_lines
+from hetufinder.output.formats.registry import check_format
+from hetufinder.output.products import catalogue_product, content_inputs, image_product
+from hetufinder.output.settings import ContentSettings, LayoutSettings
+from hetufinder.output.writing import (
+    RECORD_ENDING,
+    Product,
+    ProductPlan,
+    write_lines,
+)
+from hetufinder.pipeline.findings import Detection, Findings, Reading
 
 _IMAGES = {
     "savefits_rmsim": ("rms", "background/{}.pybdsf.rmsd_I.fits"),
@@ -33,46 +43,50 @@ _CATALOGUES = {
 }  # fmt: skip
 
 
-def _write_catalogues(folder: Path, findings: Findings, opts: Opts) -> None:
-    image = findings.image
-    for kind, suffixes in _CATALOGUES.items():
-        catalogue = Catalogue(findings, kind, pick(ContentOptions, vars(opts)))
-        for name, suffix in suffixes.items():
-            path = folder / f"{image.base}.pybdsf{suffix}"
-            lacking = image.frequency_hz is None and name in ("bbs", "sagecal")
-            if (
-                lacking
-                or (image.is_picture and WRITERS[name].needs_sky)
-                or not len(catalogue.table)
-            ):
-                path.unlink(missing_ok=True)  # an earlier run's must not pass for this one's
-            else:
-                save_catalogue(path, catalogue, name)
-
-
-def _write_records(folder: Path, findings: Findings, opts: Opts) -> None:
-    save_options(folder / "parameters.sav", opts)
-    settings = (f"{name} = {value!r}" for name, value in sorted(opts.to_dict().items()))
-    save_lines(folder / "parameters_used", findings, settings)
-    islands = findings.detection.islands
-    rows = np.column_stack([np.arange(len(islands)), islands.boxes, islands.areas]).tolist()
-    lines = ["# Isl_id xmin ymin xmax ymax pixels", *(" ".join(map(str, row)) for row in rows)]
-    save_lines(folder / "island_file", findings, lines)
-
-
-def write_archive(parent: Path, findings: Findings, opts: Opts) -> None:
-    """Writes what ``opts`` ask for and the run has reached; other files there are left alone."""
-    if findings.detected is None:
+def write_archive(parent: Path, results: Reading, opts: Opts) -> None:
+    """Write what ``opts`` ask for and the run has reached. Only our own files are replaced."""
+    switches = [switch for switch in _IMAGES if opts[switch] or opts["output_all"]]
+    if not isinstance(results, Detection) or not switches:
         return
-    folder = parent / f"{findings.image.base}_pybdsf{opts['solnname'] or ''}"
+    base = results.image.base
+    folder = parent / f"{base}_pybdsf{opts['solnname'] or ''}"
     if opts["opdir_overwrite"] == "append":
         folder /= time.strftime("%d%b%Y_%H.%M.%S")
-    for switch, (kind, name) in _IMAGES.items():
-        if (opts[switch] or opts["output_all"]) and (
-            findings.measured or not kind.startswith("gaus")
-        ):
-            save_image(folder / name.format(findings.image.base), findings, kind, LayoutOptions())
+    products = [
+        image_product(folder / name.format(base), kind, LayoutSettings())
+        for kind, name in map(_IMAGES.__getitem__, switches)
+        if kind in results.PLANES
+    ]
+    content = from_options(ContentSettings, vars(opts))
     if opts["output_all"]:
-        _write_records(folder / "misc", findings, opts)
-        if findings.measured:
-            _write_catalogues(folder / "catalogues", findings, opts)
+        products += _records(folder / "misc", results, opts)
+    if opts["output_all"] and isinstance(results, Findings):
+        products += _catalogues(folder / "catalogues", results, content)
+    inputs = [*results.input_files, *content_inputs(content)]
+    ProductPlan(products, inputs, folder / RECORD_ENDING).checked().write(results)
+
+
+def _catalogues(folder: Path, findings: Findings, content: ContentSettings) -> Iterator[Product]:
+    """Yield each catalogue that has rows, in each format that can hold it."""
+    for kind, suffixes in _CATALOGUES.items():
+        catalogue = Catalogue(findings, kind, content)
+        for name, suffix in suffixes.items() if len(catalogue.table) else ():
+            with suppress(InputError):
+                chosen = check_format(name, kind, findings.image)
+                yield catalogue_product(
+                    folder / f"{findings.image.base}.pybdsf{suffix}", chosen, catalogue
+                )
+
+
+def _records(folder: Path, detection: Detection, opts: Opts) -> list[Product]:
+    settings = [f"{name} = {value!r}" for name, value in sorted(opts.to_dict().items())]
+    islands = detection.islands.pixels
+    rows = np.column_stack([np.arange(len(islands)), islands.boxes, islands.areas]).tolist()
+    listing = ["# Isl_id xmin ymin xmax ymax pixels", *(" ".join(map(str, row)) for row in rows)]
+    return [
+        Product(
+            folder / "parameters.sav", lambda draft, _: draft.write_bytes(pickled_options(opts))
+        ),
+        Product(folder / "parameters_used", lambda draft, _: write_lines(draft, settings)),
+        Product(folder / "island_file", lambda draft, _: write_lines(draft, listing)),
+    ]

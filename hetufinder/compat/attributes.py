@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import astuple
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hetufinder.arrays import Floats
+from hetufinder.catalog.measurement import Measurement
 from hetufinder.compat.opts import Opts
 from hetufinder.compat.views import Views
-from hetufinder.errors import Unavailable
-from hetufinder.findings import Findings
+from hetufinder.core.arrays import Floats
+from hetufinder.core.errors import Unavailable
+from hetufinder.pipeline.findings import Detection, Findings
+from hetufinder.sky.image import RadioImage
 
 
-def _found(read: Callable[[Findings], Any]) -> Any:
-    return property(lambda self: read(self.findings))
+def _of_image(read: Callable[[RadioImage], Any]) -> Any:
+    return property(lambda self: read(self.views.results.image))
+
+
+def _detected(read: Callable[[Detection], Any]) -> Any:
+    return property(lambda self: read(self.views.detection))
+
+
+def _measured(read: Callable[[Measurement], Any]) -> Any:
+    return property(lambda self: read(self.findings.measurement))
 
 
 def _plane(kind: str) -> Any:
@@ -49,27 +59,37 @@ class Attributes:
     def filename(self) -> str:
         return self.opts["filename"]
 
-    header = _found(lambda f: f.image.cube.stored.header)
-    beam = _found(lambda f: astuple(f.image.geometry.beam))
-    frequency = _found(lambda f: f.image.frequency_hz)
-    equinox = _found(lambda f: f.image.geometry.equinox)
-    shape = _found(
-        lambda f: (len(f.image.cube.stokes), f.image.cube.channels, *f.image.pixels.T.shape)
+    @property
+    def warnings(self) -> list[str]:
+        return self.views.results.warnings
+
+    @property
+    def _clipped_statistics(self) -> tuple[float, float]:
+        return self.views.estimator.clipped_statistics
+
+    header = _of_image(lambda image: image.origin.header)
+    beam = _of_image(
+        lambda image: attrgetter("major_deg", "minor_deg", "pa_deg")(image.geometry.beam)
     )
-    _telescope = _found(lambda f: f.image.cube.stored.header.get("TELESCOP"))
+    frequency = _of_image(lambda image: image.frequency_hz)
+    equinox = _of_image(lambda image: image.geometry.equinox)
+    shape = _of_image(
+        lambda image: (len(image.cube.stokes), image.cube.channels, *image.pixels.T.shape)
+    )
+    _telescope = _of_image(lambda image: image.origin.header.get("TELESCOP"))
 
-    clipped_mean = _found(lambda f: f.gauge.overall[0])
-    clipped_rms = _found(lambda f: f.gauge.overall[1])
-    rms_box = _found(lambda f: f.detection.background.box)
-    rms_box_bright = _found(lambda f: getattr(f.detection.background.bright, "box", None))
-    thresh_pix = _found(lambda f: f.detection.thresh_pix)
+    clipped_mean = property(lambda self: self._clipped_statistics[0])
+    clipped_rms = property(lambda self: self._clipped_statistics[1])
+    rms_box = _detected(lambda found: found.background.box)
+    rms_box_bright = _detected(lambda found: getattr(found.background.bright, "box", None))
+    thresh_pix = _detected(lambda found: found.thresh_pix)
 
-    warnings = _found(lambda f: f.warnings)
-
-    nisl = _found(lambda f: len(f.detection.islands))
-    ngaus = _found(lambda f: len(f.measurement.gaussians))
-    nsrc = _found(lambda f: len(f.measurement.sources))
-    total_flux_gaus = _found(lambda f: f.jansky * float(f.measurement.gaussians.flux.sum()))
+    nisl = _detected(lambda found: len(found.islands.pixels))
+    ngaus = _measured(lambda found: len(found.gaussians))
+    nsrc = _measured(lambda found: len(found.sources))
+    total_flux_gaus = _measured(
+        lambda found: np.nan if found.image.is_picture else float(found.gaussians.flux.sum())
+    )
 
     islands, gaussians = _listed("islands"), _listed("gaussians")
     sources, dsources = _listed("sources"), _listed("dsources")
@@ -80,7 +100,7 @@ class Attributes:
 
     def pix2sky(self, xy: ArrayLike) -> Floats:
         """(RA, Dec) in degrees of the pixel (x, y)."""
-        return np.array(self.findings.image.geometry.to_sky(*np.asarray(xy, float)))
+        return np.array(self.views.results.image.geometry.to_sky(*np.asarray(xy, float)))
 
     def sky2pix(self, ra_dec: ArrayLike) -> Floats:
-        return np.array(self.findings.image.geometry.to_pixels(*np.asarray(ra_dec, float)))
+        return np.array(self.views.results.image.geometry.to_pixels(*np.asarray(ra_dec, float)))

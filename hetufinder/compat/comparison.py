@@ -16,10 +16,10 @@ from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.table import Table
 
-from hetufinder.arrays import Flags, Floats, Ints
 from hetufinder.compat.image import Image
 from hetufinder.compat.registration import is_registered
-from hetufinder.errors import InputError, needing
+from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.core.errors import InputError, require_extra
 
 _NOT_IN_PYBDSF = {
     "hetu_do",
@@ -129,7 +129,7 @@ def _peer() -> Any:
         raise InputError(
             "compare needs the real PyBDSF, but hetufinder is registered under its name."
         )
-    with needing("compare needs PyBDSF (the extra 'bdsf')"):
+    with require_extra("compare needs PyBDSF", "bdsf"):
         import bdsf
     return bdsf
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,9 @@ from astropy.table import Table, hstack
 from matplotlib.figure import Figure
 
 from hetufinder.compat.comparison import Comparison, signal_to_noise
-from hetufinder.files import write_json
-from hetufinder.output.figures import show_plane
-from hetufinder.output.writing import writing
+from hetufinder.core.files import write_json
+from hetufinder.output.writing import Product, ProductPlan, save_figure, table_product
+from hetufinder.plot.panels import show_plane
 
 _COLUMNS = [
     "Source_id",
@@ -54,17 +55,18 @@ def _figure(comparison: Comparison) -> Figure:
     return figure
 
 
-def write_comparison(folder: Path, comparison: Comparison) -> None:
-    findings = comparison.image.findings
+def plan_comparison(folder: Path, inputs: Sequence[Path]) -> ProductPlan:
+    """Return the files to be written from a ``Comparison``."""
+    products = [
+        table_product(folder / "matched.csv", _matched_table),
+        table_product(folder / "only_hetufinder.csv", lambda found: found.only_ours[_COLUMNS]),
+        table_product(folder / "only_pybdsf.csv", lambda found: found.only_theirs[_COLUMNS]),
+        Product(folder / "summary.json", lambda draft, found: write_json(draft, found.figures())),
+        Product(folder / "comparison.png", lambda draft, found: save_figure(draft, _figure(found))),
+    ]
+    return ProductPlan(products, inputs).checked()
+
+
+def _matched_table(comparison: Comparison) -> Table:
     pairs = [Table(table[_COLUMNS], meta={}) for table in comparison.pairs]
-    tables = {
-        "matched": hstack(pairs, table_names=["hetufinder", "pybdsf"], metadata_conflicts="silent"),
-        "only_hetufinder": comparison.only_ours[_COLUMNS],
-        "only_pybdsf": comparison.only_theirs[_COLUMNS],
-    }
-    for name, table in tables.items():
-        with writing(folder / f"{name}.csv", findings) as draft:
-            table.write(draft, format="ascii.csv")
-    write_json(folder / "summary.json", comparison.figures())
-    with writing(folder / "comparison.png", findings) as draft:
-        _figure(comparison).savefig(draft, format="png", dpi=100)
+    return hstack(pairs, table_names=["hetufinder", "pybdsf"], metadata_conflicts="silent")

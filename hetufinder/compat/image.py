@@ -4,27 +4,30 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from hetufinder.compat.archive import write_archive
 from hetufinder.compat.attributes import Attributes
-from hetufinder.compat.log import append_log, notes
-from hetufinder.compat.opts import Opts, is_save_file, load_options, own_keys, save_options
+from hetufinder.compat.options import CatalogOptions, ExportOptions, PanelOptions
+from hetufinder.compat.opts import Opts, is_save_file, load_options, own_keys, pickled_options
+from hetufinder.compat.progress import stage_bar
 from hetufinder.compat.views import Views
-from hetufinder.definitions import full_name, options_of, parse_all, pick
-from hetufinder.errors import InputError, Unavailable
-from hetufinder.image.radio_image import input_path
-from hetufinder.image.readers import from_memory
-from hetufinder.image.stored import Stored
-from hetufinder.options import InputOptions, Options
+from hetufinder.core.errors import InputError, Unavailable
+from hetufinder.core.fields import from_options, full_name, options_of, parse_all
+from hetufinder.core.files import atomic_write
 from hetufinder.output.catalogue import Catalogue
-from hetufinder.output.options import CatalogOptions, ExportOptions, PanelOptions
-from hetufinder.output.summary import progress, summary_lines
-from hetufinder.output.writing import check_format, check_target, save_catalogue, save_image
-from hetufinder.pipeline import STAGES, find_sources
+from hetufinder.output.formats.registry import check_format
+from hetufinder.output.products import catalogue_product, content_inputs, image_product
+from hetufinder.output.summary import RunLog
+from hetufinder.output.writing import ProductPlan
+from hetufinder.pipeline.findings import Reading
+from hetufinder.pipeline.run import STAGES, run_stages
+from hetufinder.pipeline.settings import FINDING_OPTIONS, Settings, StopSettings
+from hetufinder.read.images import image_from_raw
+from hetufinder.read.raw import RawImage
+from hetufinder.read.readers import from_memory, read_raw
 
 _KINDS = ("format", "catalog_type", "img_type", "img_format")
 
@@ -38,7 +41,7 @@ def _writer_options(group: Any, given: Mapping[str, Any]) -> Any:
                 known[full].parse(value)
             except InputError as error:
                 raise Unavailable(str(error)) from None
-    return pick(group, parse_all(given, known))
+    return from_options(group, parse_all(given, known))
 
 
 def _declined(reason: object) -> bool:
@@ -49,9 +52,17 @@ def _declined(reason: object) -> bool:
 class Image(Attributes):
     """The results of a run, with PyBDSF's methods. Arrays are indexed ``[x, y]``."""
 
-    def __init__(self, opts: Mapping[str, Any] | None = None, stored: Stored | None = None) -> None:
-        self.opts, self._stored = Opts(), stored
+    def __init__(self, opts: Mapping[str, Any] | None = None, raw: RawImage | None = None) -> None:
+        self.opts = Opts()
         self.opts.set_opts(own_keys(opts or {}))
+        self._raw = raw
+
+    @classmethod
+    def of_results(cls, results: Reading, opts: Mapping[str, Any]) -> Image:
+        """Return the view of a run that has been made with the options ``opts``."""
+        image = cls(opts)
+        image._views = Views(results)
+        return image
 
     def _say(self, text: str) -> None:
         if not self.opts["quiet"]:
@@ -59,35 +70,31 @@ class Image(Attributes):
 
     @property
     def _input(self) -> Path:
-        return input_path(pick(InputOptions, vars(self.opts)))
+        return Path(self.opts["indir"] or "", self.opts["filename"]).expanduser()
 
     def process(self, **opts: Any) -> bool:
         """Run, with these options changed."""
         self.opts.set_opts(opts)
         if self.opts["filename"]:
-            self._stored = None
+            self._raw = None
         self._views = None  # results of other options must not outlive a run that fails
-        options, began = pick(Options, vars(self.opts)), time.perf_counter()
+        settings = Settings.from_values(vars(self.opts))
         folder = Path(self.opts["outdir"] or self._input.parent).expanduser()
-        log = folder / f"{self._input.name or 'image'}.pybdsf.log"
-        logged = self._input.exists() if self._stored is None else bool(self.opts["outdir"])
+        is_logged = os.path.exists(settings.read.path) if self._raw is None else self.opts["outdir"]  # noqa: PTH110
+        log = RunLog(
+            folder if is_logged else None, self._input.name or "image", self.opts.changed()
+        )
         try:
-            with progress(STAGES, quiet=options.quiet) as announce:
-                findings = find_sources(options, self._stored, announce)
+            with stage_bar(STAGES, quiet=settings.run.quiet) as progress:
+                progress("reading")
+                image = image_from_raw(self._raw or read_raw(settings.read.path), settings.read)
+                results = run_stages(image, settings, progress, stop_at=self.opts["stop_at"])
         except InputError as error:
-            if logged and (options.filename or self._stored):
-                append_log(log, self.opts, [f"Error: {error}"])
+            log.append([f"Error: {error}"])
             raise
-        self._views = Views(findings)
-        lines = [
-            *notes(self.opts),
-            *summary_lines(findings),
-            f"took {time.perf_counter() - began:.2f} s",
-        ]
-        if logged:
-            append_log(log, self.opts, lines)
-        self._say("\n".join(lines))
-        write_archive(folder, findings, self.opts)
+        self._views = Views(results)
+        self._say("\n".join(log.finish(results)))
+        write_archive(folder, results, self.opts)
         return True
 
     def _target(self, outfile: str | None, suffix: str, clobber: bool) -> Path:
@@ -95,7 +102,7 @@ class Image(Attributes):
             raise InputError(
                 "hetufinder cannot send to a SAMP hub. Give outfile the name of a file."
             )
-        path = Path(outfile or f"{self.findings.image.base}.pybdsf{suffix}").expanduser()
+        path = Path(outfile or f"{self.views.results.image.base}.pybdsf{suffix}").expanduser()
         if os.path.lexists(path) and not clobber:
             raise Unavailable(f"{path} exists. Give clobber=True to replace it.")
         return path
@@ -104,14 +111,18 @@ class Image(Attributes):
         """Write one catalogue; see ``CatalogOptions``. False if nothing was written."""
         try:
             options = _writer_options(CatalogOptions, {"outfile": outfile} | opts)
-            catalogue = Catalogue(self.findings, options.catalog_type, options)
-            suffix = check_format(options.format, catalogue).suffix.format(options.catalog_type)
-            path = self._target(options.outfile, suffix, options.clobber)
+            findings = self.findings
+            catalogue = Catalogue(findings, options.catalog_type, options)
+            chosen = check_format(options.format, options.catalog_type, findings.image)
+            path = self._target(
+                options.outfile, chosen.suffix.format(options.catalog_type), options.clobber
+            )
+            inputs = [*findings.input_files, *content_inputs(options)]
+            plan = ProductPlan([catalogue_product(path, chosen, catalogue)], inputs).checked()
             if not len(catalogue.table) and not options.force_output:
-                check_target(path, self.findings)
                 path.unlink(missing_ok=True)  # an earlier run's must not pass for this one's
                 raise Unavailable("No sources were found. force_output=True writes an empty file.")
-            save_catalogue(path, catalogue, options.format)
+            plan.write(findings)
         except Unavailable as reason:
             return _declined(reason)
         self._say(f"Wrote {path}")
@@ -123,7 +134,9 @@ class Image(Attributes):
             options = _writer_options(ExportOptions, {"outfile": outfile} | opts)
             suffix = f"_{options.img_type}.{options.img_format}"
             path = self._target(options.outfile, suffix, options.clobber)
-            save_image(path, self.findings, options.img_type, options)
+            results = self.views.results
+            product = image_product(path, options.img_type, options)
+            ProductPlan([product], results.input_files).checked().write(results)
         except Unavailable as reason:
             return _declined(reason)
         self._say(f"Wrote {path}")
@@ -131,11 +144,11 @@ class Image(Attributes):
 
     def show_fit(self, **panels: Any) -> bool:
         """Show the results in a Matplotlib figure; see ``PanelOptions``."""
-        from hetufinder.output.figures import show_panels
+        from hetufinder.compat.show_fit import show_panels
 
-        chosen = pick(PanelOptions, parse_all(panels, options_of(PanelOptions)))
+        chosen = from_options(PanelOptions, parse_all(panels, options_of(PanelOptions)))
         try:
-            show_panels(self.findings, chosen)
+            show_panels(self.views.results, chosen)
         except Unavailable as reason:
             print(reason, file=sys.stderr)
             return False
@@ -146,7 +159,7 @@ class Image(Attributes):
         return True
 
     def list_pars(self) -> None:
-        for name, option in options_of(Options).items():
+        for name, option in (FINDING_OPTIONS | options_of(StopSettings)).items():
             print(f"{name:<26}{self.opts[name]!r:<14} {option.help}")
 
     def _save_file(self, name: Any) -> Path:
@@ -161,7 +174,8 @@ class Image(Attributes):
                 f"{path} exists and is not a save file, so it is kept. Choose another name."
             )
         try:
-            save_options(path, self.opts)
+            with atomic_write(path) as draft:
+                draft.write_bytes(pickled_options(self.opts))
         except OSError as error:
             raise InputError(
                 f"Cannot write {path}: {error.strerror}. Give another savefile."
@@ -185,13 +199,14 @@ def process_image(input: Any = None, **opts: Any) -> Image:
     """Find the sources in an image.
 
     ``input`` is the name of a FITS, CASA, MIRIAD or PNG image or of a save file, a dict of options
-    with ``filename``, an astropy HDU, or ``(array, header)``. Keywords override what it holds; they
-    are listed in docs/options.md. Bad input raises a RuntimeError that names the cause.
+    with ``filename``, an astropy HDU or NDData, or ``(array, header)``. Keywords override
+    what it holds; they are listed in docs/options.md. Bad input raises a RuntimeError that names
+    the cause.
     """
     if input is None or isinstance(input, Mapping):
         image = Image(input)
     elif not isinstance(input, str | os.PathLike):
-        image = Image(stored=from_memory(input))
+        image = Image(raw=from_memory(input))
     elif is_save_file(Path(input)):
         image = Image(load_options(Path(input)))
     else:

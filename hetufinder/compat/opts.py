@@ -9,13 +9,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hetufinder.definitions import full_name, options_of, parse_all
-from hetufinder.errors import MAX_PARSET_BYTES, InputError
-from hetufinder.files import replacing
-from hetufinder.options import INERT, Options
-from hetufinder.output.options import ArchiveOptions, CatalogOptions, ExportOptions, PanelOptions
+from hetufinder.compat.options import ArchiveOptions, CatalogOptions, ExportOptions, PanelOptions
+from hetufinder.core.errors import MAX_PARSET_BYTES, InputError
+from hetufinder.core.fields import full_name, options_of, parse_all
+from hetufinder.pipeline.settings import FINDING_OPTIONS, IGNORED_PYBDSF_OPTIONS, StopSettings
 
-KNOWN = options_of(Options, ArchiveOptions, CatalogOptions, ExportOptions, PanelOptions) | INERT
+KNOWN = (
+    FINDING_OPTIONS
+    | options_of(StopSettings, ArchiveOptions, CatalogOptions, ExportOptions, PanelOptions)
+    | IGNORED_PYBDSF_OPTIONS
+)
 
 _MAX_VALUES = 10**6
 
@@ -48,7 +51,7 @@ class Opts:
         return {
             name: value
             for name, value in self.to_dict().items()
-            if repr(self[name]) != repr(KNOWN[name].default)
+            if not KNOWN[name].is_default(self[name])
         }
 
 
@@ -127,9 +130,8 @@ def _plain(value: Any) -> Any:
     return value if value is None or type(value) in (bool, int, float, str) else str(value)
 
 
-def save_options(path: Path, opts: Opts) -> None:
+def pickled_options(opts: Opts) -> bytes:
     values = {name: _plain(value) for name, value in opts.to_dict().items()}
     if values["flag_maxsize_bm"] is None:
         del values["flag_maxsize_bm"]  # PyBDSF takes only a number for it
-    with replacing(path) as draft:
-        draft.write_bytes(pickle.dumps(values, 0))
+    return pickle.dumps(values, 0)

@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from hetufinder.errors import InputError
+from hetufinder.core.errors import InputError
 
 _ALIAS = str(Path(__file__).with_name("alias"))
 

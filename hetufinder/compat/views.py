@@ -7,19 +7,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hetufinder.arrays import Array, Flags
-from hetufinder.findings import Findings
-from hetufinder.image.gaussians import ellipse_of
+from hetufinder.catalog.columns import Columns
+from hetufinder.catalog.component_lists import empty_island_table
+from hetufinder.catalog.tables import catalogue_columns
+from hetufinder.core.arrays import Array, Flags
+from hetufinder.core.errors import Unavailable
+from hetufinder.detect.estimator import NoiseEstimator
 from hetufinder.measure.photometry import BOX_MARGIN_PX
-from hetufinder.output.catalogue import Catalogue
-from hetufinder.output.columns import empty_island_table
-from hetufinder.output.images import PLANES
-from hetufinder.output.options import ContentOptions
-from hetufinder.output.table import Table
+from hetufinder.pipeline.findings import Detection, Findings, Reading
+from hetufinder.sky.gaussians import ellipse_of
 
-Columns = str | tuple[str, ...]
+ColumnNames = str | tuple[str, ...]
 
-_SHARED: dict[str, Columns] = {
+_SHARED: dict[str, ColumnNames] = {
     "island_id": "Isl_id",
     "source_id": "Source_id",
     "code": "S_Code",
@@ -42,9 +42,9 @@ _SHARED: dict[str, Columns] = {
 class _Row:
     """An attribute that ends in E is the error of the one that does not."""
 
-    _columns: ClassVar[dict[str, Columns]]
+    _columns: ClassVar[dict[str, ColumnNames]]
 
-    def __init__(self, table: Table, row: int) -> None:
+    def __init__(self, table: Columns, row: int) -> None:
         self._table, self._row = table, row
 
     def __getattr__(self, name: str) -> Any:
@@ -87,7 +87,7 @@ class Source(_Row):
         "mean_isl": "Isl_mean",
     }
 
-    def __init__(self, table: Table, row: int) -> None:
+    def __init__(self, table: Columns, row: int) -> None:
         super().__init__(table, row)
         self.gaussians: list[Gaussian] = []
 
@@ -102,9 +102,9 @@ class Island(_Row):
         for name in ("island_id", "size_active", "max_value", "total_flux", "rms", "mean")
     }
 
-    def __init__(self, table: Table, row: int, findings: Findings) -> None:
+    def __init__(self, table: Columns, row: int, findings: Detection) -> None:
         super().__init__(table, row)
-        self._segments = findings.detection.islands
+        self._segments = findings.islands.pixels
         self.gaul: list[Gaussian] = []
         self.sources: list[Source] = []
 
@@ -124,19 +124,38 @@ class Island(_Row):
 class Views:
     """The lists of one run, each built when it is first asked for."""
 
-    def __init__(self, findings: Findings) -> None:
-        self.findings = findings
+    def __init__(self, results: Reading) -> None:
+        self.results = results
         self._planes: dict[str, Array] = {}
+
+    @property
+    def detection(self) -> Detection:
+        if not isinstance(self.results, Detection):
+            raise Unavailable("The run ended before that, at stop_at='read'.")
+        return self.results
+
+    @property
+    def findings(self) -> Findings:
+        if not isinstance(self.detection, Findings):
+            raise Unavailable("The run ended before that, at stop_at='isl'.")
+        return self.detection
+
+    @cached_property
+    def estimator(self) -> NoiseEstimator:
+        results = self.results
+        if isinstance(results, Detection):
+            return results.background.estimator
+        return NoiseEstimator(results.image, results.settings.background.kappa_clip, results.cores)
 
     def plane(self, kind: str) -> Array:
         """As [x, y]. A copy, since callers write to it, and kept, since they index it in loops."""
         if kind not in self._planes:
-            self._planes[kind] = np.array(PLANES[kind](self.findings)).T
+            self._planes[kind] = np.array(self.results.plane_values(kind)).T
         return self._planes[kind]
 
     @cached_property
     def gaussians(self) -> list[Gaussian]:
-        table = Catalogue(self.findings, "gaul", ContentOptions()).table
+        table = catalogue_columns(self.findings.measurement, "gaul")
         major, minor, angle = ellipse_of(self.findings.measurement.gaussians.shape)
         for name, values in (("Maj", major), ("Min", minor)):
             table.add(
@@ -150,7 +169,7 @@ class Views:
 
     @cached_property
     def sources(self) -> list[Source]:
-        table = Catalogue(self.findings, "srl", ContentOptions()).table
+        table = catalogue_columns(self.findings.measurement, "srl")
         sources = [Source(table, row) for row in range(len(table))]
         for gaussian, source in zip(
             self.gaussians, self.findings.measurement.sources.of_gaussian, strict=True
@@ -160,22 +179,23 @@ class Views:
 
     @cached_property
     def dsources(self) -> list[Source]:
-        table = empty_island_table(self.findings).calibrated(self.findings.jansky)
+        table = empty_island_table(self.findings.measurement).calibrated(self.findings.image)
         return [Source(table, row) for row in range(len(table))]
 
     @cached_property
     def islands(self) -> list[Island]:
-        findings, table = self.findings, Table()
-        segments = findings.detection.islands
+        findings = self.detection
+        table = Columns()
+        segments = findings.islands.pixels
         table.add("island_id", np.arange(len(segments)))
         table.add("size_active", segments.areas)
         table.add("max_value", segments.reduce(np.fmax, segments.values(findings.image.pixels)))
-        table.add("total_flux", findings.island_fluxes.value, "Jy", findings.island_fluxes.error)
-        table.add("mean", findings.island_noise[:, 0])
-        table.add("rms", findings.island_noise[:, 1])
-        table = table.calibrated(findings.jansky)
+        table.add("total_flux", findings.islands.fluxes.value, "Jy", findings.islands.fluxes.error)
+        table.add("mean", findings.islands.noise.mean)
+        table.add("rms", findings.islands.noise.rms)
+        table = table.calibrated(findings.image)
         islands = [Island(table, row, findings) for row in range(len(segments))]
-        for source in self.sources if findings.measured else ():
+        for source in self.sources if isinstance(findings, Findings) else ():
             islands[source.island_id].sources.append(source)
             islands[source.island_id].gaul.extend(source.gaussians)
         return islands

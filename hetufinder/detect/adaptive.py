@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from hetufinder.arrays import Floats
-from hetufinder.detect.gauge import NoiseGauge
+from hetufinder.core.arrays import Floats
+from hetufinder.detect.estimator import NoiseEstimator
 from hetufinder.detect.mesh import Mesh
-from hetufinder.options import BackgroundOptions, Box
+from hetufinder.detect.settings import BackgroundSettings, Box
 
 _LEAST_BOX_BEAMS = 3.8
 _BRIGHT_LEVELS = (500.0, 400.0, 320.0, 250.0, 200.0, 160.0, 125.0, 100.0, 80.0, 63.0, 50.0)
@@ -26,18 +26,20 @@ class Bright:
     box: Box
 
 
-def box_of(size: float, gauge: NoiseGauge) -> Box:
-    size = int(max(size, _LEAST_BOX_BEAMS * gauge.image.geometry.beam_major_px) + 1e-6)
+def box_of(size: float, estimator: NoiseEstimator) -> Box:
+    size = int(max(size, _LEAST_BOX_BEAMS * estimator.image.geometry.beam_major_px) + 1e-6)
     return size, max(1, size // 3)
 
 
-def find_bright_sources(gauge: NoiseGauge, options: BackgroundOptions) -> Bright | None:
-    for level in [max(options.adaptive_thresh, 10)] if options.adaptive_thresh else _BRIGHT_LEVELS:
-        x, y, widths, areas = gauge.peaks(level, 0.8 * level)
-        compact = areas < _COMPACT_BEAMS * gauge.image.geometry.beam_area_px
+def find_bright_sources(estimator: NoiseEstimator, settings: BackgroundSettings) -> Bright | None:
+    for level in (
+        [max(settings.adaptive_thresh, 10)] if settings.adaptive_thresh else _BRIGHT_LEVELS
+    ):
+        x, y, widths, areas = estimator.peaks(level, 0.8 * level)
+        compact = areas < _COMPACT_BEAMS * estimator.image.geometry.beam_area_px
         if compact.sum() >= 5:
             break
-    box = options.rms_box_bright or box_of(2 * widths[compact].max(initial=0), gauge)
+    box = settings.rms_box_bright or box_of(2 * widths[compact].max(initial=0), estimator)
     return Bright(np.column_stack([x, y])[compact].astype(float), box) if compact.any() else None
 
 
@@ -53,13 +55,13 @@ def _nearness(x: Floats, y: Floats, sources: Floats, reach: float) -> Floats:
     return 1 - remoteness
 
 
-def adapt_mesh(gauge: NoiseGauge, wide: Mesh, bright: Bright) -> Mesh:
+def adapt_mesh(estimator: NoiseEstimator, wide: Mesh, bright: Bright) -> Mesh:
     """An rms mesh that uses the small box near bright sources.
 
     The mean never uses it: so small a box would take part of the source for background.
     """
     reach = max(_FADE_STEPS * bright.box[1], bright.box[0])
     nearness = partial(_nearness, sources=bright.xy, reach=reach)
-    narrow = gauge.mesh(bright.box, with_mean=False, wanted=lambda u, v: nearness(u, v) > 0)
+    narrow = estimator.mesh(bright.box, with_mean=False, wanted=lambda u, v: nearness(u, v) > 0)
     rms = wide.sampled(wide.rms, narrow.x, narrow.y)
     return replace(narrow, rms=rms + nearness(narrow.x, narrow.y) * np.nan_to_num(narrow.rms - rms))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats
+from hetufinder.core.arrays import Flags, Floats
 from hetufinder.detect.cells import Cells
 from hetufinder.detect.masked import CellMaps
 from hetufinder.detect.scales import LocalAverage, fade_around, sample_of, within_reach

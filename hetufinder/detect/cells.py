@@ -12,9 +12,9 @@ from functools import cached_property
 
 import numpy as np
 
-from hetufinder.arrays import Array, Flags, Floats, Ints
-from hetufinder.kernels import kernel
-from hetufinder.parallel import in_slices
+from hetufinder.core.arrays import Array, Flags, Floats, Ints
+from hetufinder.core.jit import kernel
+from hetufinder.core.threads import in_slices
 
 CELL_BEAMS = 3.5  # the area of a cell
 _LEAST_CELL_PX = 5

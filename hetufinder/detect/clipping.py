@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
-from hetufinder.kernels import kernel, subkernel
+from hetufinder.core.arrays import Floats, Ints
+from hetufinder.core.jit import kernel, subkernel
 
 _MAX_CLIPS = 200
 _SKEWED = 0.15

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats
+from hetufinder.core.arrays import Flags, Floats
 from hetufinder.detect.background import Background
 from hetufinder.detect.cells import CellGrid
 from hetufinder.detect.emission import FINEST_SCALE, find_faint_emission, with_margin
-from hetufinder.detect.gauge import NoiseGauge
-from hetufinder.detect.islands import connected
+from hetufinder.detect.estimator import NoiseEstimator
 from hetufinder.detect.scales import LocalAverage
-from hetufinder.detect.segments import Segments
+from hetufinder.sky.flood import connected
+from hetufinder.sky.pixel_sets import PixelSets
 
 WIDE_BEAMS = 15.0  # the least area of a wide island
 PLATEAU_SIGMA = 1.5  # on smooth emission this bright, noise alone makes islands
@@ -29,15 +29,15 @@ _BRIGHT_SIGMA = 4.0
 
 @dataclass(frozen=True)
 class Clouds:
-    segments: Segments
+    segments: PixelSets
     is_wide: Flags  # for each island
     scales_px: Floats  # the FWHMs of the filters that were searched
     noise_excess: Floats  # under each, over the noise that the beam implies
 
 
-def find_clouds(gauge: NoiseGauge, background: Background, islands: Segments) -> Clouds:
+def find_clouds(estimator: NoiseEstimator, background: Background, islands: PixelSets) -> Clouds:
     """Return the clouds of an image. No island lies in more than one."""
-    cells = gauge.cells
+    cells = estimator.cells
     grid = cells.grid
     centres = np.ix_(np.rint(grid.y).astype(int), np.rint(grid.x).astype(int))
     mean = background.mean[centres]
@@ -49,7 +49,7 @@ def find_clouds(gauge: NoiseGauge, background: Background, islands: Segments) ->
     faint = find_faint_emission(snr, weights, grid, is_levelled=True)
 
     is_wide = islands.areas > WIDE_BEAMS * grid.beam_area_px
-    wide = islands.only(is_wide)
+    wide = islands.select(is_wide)
     plateaus = faint.cells & (LocalAverage(weights, FINEST_SCALE).of(snr) > PLATEAU_SIGMA)
     cores = grid.holding(wide.x, wide.y) | _joined_to(plateaus, plateaus & in_islands)
     if cores.any():
@@ -59,20 +59,20 @@ def find_clouds(gauge: NoiseGauge, background: Background, islands: Segments) ->
         touched = islands.reduce(
             np.logical_or, covered[grid.row_of(islands.y), grid.column_of(islands.x)]
         )
-        members = islands.only(touched)
+        members = islands.select(touched)
         regions = _joined_regions(covered | grid.holding(members.x, members.y), cores)
     else:
-        regions = Segments.of(grid.shape, np.zeros(0, int), np.zeros(0, int))
+        regions = PixelSets.from_labels(grid.shape, np.zeros(0, int), np.zeros(0, int))
     scales = FINEST_SCALE * 2.0 ** np.arange(len(faint.noise_excess))
     return Clouds(
-        _in_pixels(regions, grid, gauge.image.pixels, background.rms),
+        _in_pixels(regions, grid, estimator.image.pixels, background.rms),
         is_wide,
         scales * math.sqrt(grid.area_px),
         np.array(faint.noise_excess),
     )
 
 
-def _joined_regions(cells: Flags, seeds: Flags) -> Segments:
+def _joined_regions(cells: Flags, seeds: Flags) -> PixelSets:
     """Return the connected regions of ``cells`` and ``seeds`` that hold a seed."""
     return connected(np.where(seeds, np.float32(2), cells), edge=0.5, peak=1.5)
 
@@ -81,7 +81,7 @@ def _joined_to(cells: Flags, seeds: Flags) -> Flags:
     return _joined_regions(cells, seeds).covered()
 
 
-def _in_pixels(regions: Segments, grid: CellGrid, pixels: Floats, rms: Floats) -> Segments:
+def _in_pixels(regions: PixelSets, grid: CellGrid, pixels: Floats, rms: Floats) -> PixelSets:
     """Return the measured pixels of regions of cells."""
     labels = regions.labels()
     row_edges = np.append(grid.rows[:, 0], grid.rows[-1, 1])
@@ -95,4 +95,4 @@ def _in_pixels(regions: Segments, grid: CellGrid, pixels: Floats, rms: Floats) -
         own = own.take(grid.column_of(x) - left, axis=1) & ~np.isnan(pixels[box] + rms[box])
         indices.append((y[:, None] * pixels.shape[1] + x)[own])
     starts = np.cumsum([0, *map(len, indices)])
-    return Segments(pixels.shape, np.concatenate([np.zeros(0, int), *indices]), starts)
+    return PixelSets(pixels.shape, np.concatenate([np.zeros(0, int), *indices]), starts)

@@ -11,7 +11,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from hetufinder.arrays import Floats
+from hetufinder.core.arrays import Floats
+from hetufinder.core.planes import map_planes
 
 _HIGHEST_CUT_SIGMA = 3.0  # above it the edges are those of sources, and no longer of noise
 
@@ -44,7 +45,7 @@ def fill_cut_pixels(pixels: Floats, cut_level: float, rms: Floats) -> Floats:
     """
     noise = NormalDist(0, float(np.nanmedian(rms[::16, ::16])))
     mean_below = -noise.variance * noise.pdf(cut_level) / noise.cdf(cut_level)
-    return np.where(np.isnan(pixels), np.float32(mean_below), pixels)
+    return map_planes(lambda band: np.nan_to_num(band, nan=mean_below), pixels)
 
 
 def _median_excess_sigma(cut_sigma: float, correlation: float) -> float:

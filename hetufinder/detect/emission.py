@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats
+from hetufinder.core.arrays import Flags, Floats
 from hetufinder.detect.cells import CellGrid
-from hetufinder.detect.islands import connected
 from hetufinder.detect.scales import (
     LocalAverage,
     depth_inside,
@@ -19,6 +18,7 @@ from hetufinder.detect.scales import (
     sample_of,
     within_reach,
 )
+from hetufinder.sky.flood import connected
 
 FINEST_SCALE = 2
 _PEAK_SIGMA = 4.2  # of the smoothed image

@@ -4,50 +4,118 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
-from hetufinder.detect.segments import Segments
-from hetufinder.image.geometry import Geometry
-from hetufinder.kernels import kernel
-from hetufinder.options import IslandOptions
+from hetufinder.core.arrays import Floats
+from hetufinder.core.fields import or_default
+from hetufinder.core.planes import count_pixels, for_bands
+from hetufinder.core.threads import cores_for
+from hetufinder.detect.background import Background
+from hetufinder.detect.settings import IslandSettings
+from hetufinder.sky.flood import connected
+from hetufinder.sky.geometry import Geometry
+from hetufinder.sky.image import RadioImage
+from hetufinder.sky.pixel_sets import PixelSets
+
+_LEAST_FDR_SIGMA = 1.0  # no rate of false detections is so lax as to pass a fainter pixel
 
 
-def connected(snr: Floats, *, edge: float, peak: float) -> Segments:
-    """Regions at or above ``edge`` that hold a pixel above ``peak``."""
-    index, ids = flood(
-        snr.ravel(), snr.shape[1], edge, peak, int(np.count_nonzero(snr >= np.float32(edge)))
-    )
-    return Segments.of(snr.shape, index, ids)
+@dataclass(frozen=True, repr=False)
+class Islands:
+    """The islands of an image, and the thresholds that made them."""
+
+    pixels: PixelSets
+    snr: Floats  # the image in which they were found, above its mean and in units of its rms
+    thresh_pix: float  # as used, which with thresh='fdr' is not the option's
+    settings: IslandSettings
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    @property
+    def are_forced(self) -> bool:
+        return bool(self.settings.src_ra_dec)
+
+    def __repr__(self) -> str:
+        return f"<Islands: {len(self)} above {self.thresh_pix:.3g} sigma>"
 
 
 def find_islands(
-    snr: Floats, beam_area_px: float, thresh_pix: float, options: IslandOptions
-) -> Segments:
-    islands = connected(snr, edge=options.thresh_isl, peak=thresh_pix)
-    least = options.minpix_isl if options.minpix_isl is not None else int(beam_area_px / 3)
-    return islands.only(
-        (islands.areas >= least) & (islands.areas <= (options.maxpix_isl or np.inf))
-    )
+    image: RadioImage,
+    background: Background,
+    settings: IslandSettings | None = None,
+    *,
+    ncores: int | None = None,
+) -> Islands:
+    """Find the connected regions above ``thresh_isl`` that have a peak above ``thresh_pix``.
+
+    Emission that is below ``thresh_pix`` in every pixel is missed, however wide it is. That is for
+    `search_wavelet_scales` and `find_diffuse_sources`.
+
+    Parameters
+    ----------
+    image : RadioImage
+    background : Background
+        From `estimate_background`.
+    settings : IslandSettings, optional
+        The thresholds are in sigma above the mean map.
+    ncores : int, optional
+        The most threads to use. The default is one for each core.
+
+    Returns
+    -------
+    Islands
+        ``pixels.labels()`` is an image of each pixel's island, and -1 outside.
+
+    Examples
+    --------
+    >>> hf.find_islands(image, background, hf.IslandSettings(thresh_pix=50))
+    <Islands: 3 above 50 sigma>
+    """
+    settings = or_default(settings, IslandSettings)
+    image.check_grid(background.rms.shape, "maps")
+    snr = background.snr(image.pixels, cores_for(ncores))
+    beam_area_px = image.geometry.beam_area_px
+    thresh_pix = peak_threshold(snr, beam_area_px, settings)
+    if settings.src_ra_dec:
+        pixels = forced_islands(snr, image.geometry, settings.src_ra_dec, settings.src_radius_pix)
+    else:
+        pixels = threshold_islands(snr, beam_area_px, thresh_pix, settings)
+    return Islands(pixels, snr, thresh_pix, settings)
 
 
-def peak_threshold(snr: Floats, beam_area_px: float, options: IslandOptions) -> float:
+def threshold_islands(
+    snr: Floats, beam_area_px: float, thresh_pix: float, settings: IslandSettings
+) -> PixelSets:
+    """Return the islands of a plane in units of its rms that have an allowed size."""
+    islands = connected(snr, edge=settings.thresh_isl, peak=thresh_pix)
+    least_px = int(beam_area_px / 3) if settings.minpix_isl is None else settings.minpix_isl
+    most_px = settings.maxpix_isl or np.inf
+    return islands.select((islands.areas >= least_px) & (islands.areas <= most_px))
+
+
+def peak_threshold(snr: Floats, beam_area_px: float, settings: IslandSettings) -> float:
     """``thresh_pix``, or the Benjamini-Hochberg threshold for pixels correlated over a beam."""
-    if options.thresh != "fdr":
-        return options.thresh_pix
+    if settings.thresh != "fdr":
+        return settings.thresh_pix
     from scipy.special import ndtr
 
-    values = np.sort(snr[snr > 0])[::-1]
+    bands = for_bands(lambda rows: snr[rows][snr[rows] > _LEAST_FDR_SIGMA], snr.shape)
+    values = np.sort(np.concatenate(bands))[::-1]
     dependence = np.sum(1 / np.arange(1, math.ceil(beam_area_px) + 1))
     allowed = (
-        np.arange(1, len(values) + 1) * options.fdr_alpha / dependence / np.isfinite(snr).sum()
+        np.arange(1, len(values) + 1)
+        * settings.fdr_alpha
+        / dependence
+        / count_pixels(np.isfinite, snr)
     )
     passing = values[ndtr(-values) < allowed]
     return (
         float(np.nextafter(passing[-1], 0))
         if len(passing)
-        else max(float(values.max(initial=0)), options.thresh_pix)
+        else max(float(values.max(initial=0)), settings.thresh_pix)
     )
 
 
@@ -56,7 +124,7 @@ def forced_islands(
     geometry: Geometry,
     places: Sequence[tuple[float, float]],
     radius_px: float | None,
-) -> Segments:
+) -> PixelSets:
     """Discs about (RA, Dec), in order. Overlaps go to the nearer centre; blanks are left out."""
     radius = radius_px or geometry.beam_major_px
     x, y = geometry.to_pixels(*np.transpose(places))
@@ -73,38 +141,6 @@ def forced_islands(
     index, first = np.unique((v * columns + u)[inside][order].astype(int), return_index=True)
     measured = ~np.isnan(plane.ravel()[index])
     owners = ids[inside][order][first][measured]
-    return Segments.of(plane.shape, index[measured], np.unique(owners, return_inverse=True)[1])
-
-
-def merged(parts: Sequence[Segments]) -> Segments:
-    """Islands that overlap or touch become one."""
-    covered = np.zeros(parts[0].size, np.float32)
-    for part in parts:
-        covered.ravel()[part.index] = 1
-    return connected(covered, edge=0.5, peak=0.5)
-
-
-@kernel
-def flood(snr: Floats, columns: int, edge: float, peak: float, bound: int) -> tuple[Ints, Ints]:
-    """Flat index and region of each pixel of ``connected``; there are at most ``bound``."""
-    rows = len(snr) // columns
-    seen = np.zeros(len(snr), np.bool_)
-    index, ids = np.empty(bound, np.int64), np.empty(bound, np.int64)
-    count = done = island = 0
-    low = np.float32(edge)
-    for seed in range(len(snr)):
-        if not (snr[seed] > peak and snr[seed] >= low) or seen[seed]:
-            continue
-        index[count], seen[seed] = seed, True
-        count += 1
-        while done < count:
-            y, x = divmod(index[done], columns)
-            ids[done] = island
-            done += 1
-            for v in range(max(y - 1, 0), min(y + 2, rows)):
-                for at in range(v * columns + max(x - 1, 0), v * columns + min(x + 2, columns)):
-                    if snr[at] >= low and not seen[at]:
-                        index[count], seen[at] = at, True
-                        count += 1
-        island += 1
-    return index[:count], ids[:count]
+    return PixelSets.from_labels(
+        plane.shape, index[measured], np.unique(owners, return_inverse=True)[1]
+    )

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats
+from hetufinder.core.arrays import Flags, Floats
 from hetufinder.detect.cells import Cells
 from hetufinder.detect.emission import find_faint_emission, with_margin
 from hetufinder.detect.scales import (

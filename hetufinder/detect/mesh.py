@@ -13,11 +13,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Array, Flags, Floats, Ints
+from hetufinder.core.arrays import Array, Flags, Floats, Ints
+from hetufinder.core.jit import kernel
+from hetufinder.core.planes import zeros_like
+from hetufinder.core.threads import in_slices
 from hetufinder.detect.cells import cut_evenly
 from hetufinder.detect.clipping import clip_boxes, total_cells
-from hetufinder.kernels import kernel
-from hetufinder.parallel import in_slices
 
 _MAX_CELL_PX = 64
 _BAND_PIXELS = 2**21  # sorted at a time by one thread
@@ -39,14 +40,16 @@ class Mesh:
     mean: Floats
     rms: Floats
 
-    def sampled(self, values: Floats, x: Array, y: Array, cores: int = 1) -> Floats:
+    def sampled(
+        self, values: Floats, x: Array, y: Array, cores: int = 1, like: Floats | None = None
+    ) -> Floats:
         """``values`` interpolated linearly to the grid ``y`` by ``x``, level beyond the nodes."""
         across = np.empty((len(x), len(values)), np.float32)
         columns = np.ascontiguousarray(values.T, np.float32)
         _blend_rows(columns, np.interp(x, self.x, np.arange(len(self.x))), across)
         across = np.ascontiguousarray(across.T)
         down = np.interp(y, self.y, np.arange(len(self.y)))
-        result = np.empty((len(y), len(x)), np.float32)
+        result = zeros_like(like, shape=(len(y), len(x)))
         in_slices(lambda a, b: _blend_rows(across, down[a:b], result[a:b]), len(y), cores, step=512)
         return result
 
@@ -97,7 +100,7 @@ def clipped_mesh(
     """
     down, across = _axis(window[0], len(plane), *box), _axis(window[1], plane.shape[1], *box)
     capacity = int(np.diff(down.cells).max() * np.diff(across.cells).max())
-    cells = np.empty((len(down.cells), len(across.cells), capacity), np.float32)
+    cells = zeros_like(plane, shape=(len(down.cells), len(across.cells), capacity))
     totals = np.empty((*cells.shape[:2], 6))
 
     def sort_band(first: int, last: int) -> None:

@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats
-from hetufinder.kernels import kernel
+from hetufinder.core.arrays import Flags, Floats
+from hetufinder.core.jit import kernel
 
 _SAMPLE_CELLS = 20_000  # enough for a median or a percentile
 _FADING_COVERAGE = 0.05  # an average over less than this share of its filter fades to zero

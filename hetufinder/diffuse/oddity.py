@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
+from hetufinder.core.arrays import Floats, Ints
+from hetufinder.core.jit import kernel
+from hetufinder.core.threads import in_slices, in_threads
 from hetufinder.diffuse.refining import Tree, refined
 from hetufinder.diffuse.sampling import sampled_boxes
 from hetufinder.diffuse.score import SAMPLES, TOTAL, normal_scores, summed_field
+from hetufinder.diffuse.settings import DIFFUSE_PENALTY
 from hetufinder.diffuse.tapers import tapered_log_odds
-from hetufinder.kernels import kernel
-from hetufinder.options import DIFFUSE_PENALTY
-from hetufinder.parallel import in_slices, in_threads
 
 _LEAF_CELLS = 4
 _NEAR_MISS = 9.0  # in log odds: a box that fails by less is tried as a smooth source
@@ -44,7 +44,7 @@ def cell_means(plane: Floats, side: int, cores: int = 1) -> Floats:
     return cells
 
 
-def spread_of(values: Floats) -> float:
+def lower_half_sigma(values: Floats) -> float:
     """A standard deviation from the lower half alone, which sources do not reach."""
     values = values[~np.isnan(values)]
     return (
@@ -57,9 +57,11 @@ def spread_of(values: Floats) -> float:
 def samples_per_cell(cells: Floats) -> float:
     """Measured, since real noise is often correlated over more than the beam."""
     blocks = cell_means(cells, _BLOCK_CELLS)
-    if np.isfinite(blocks).sum() < 30 or not spread_of(blocks) > 0:
+    if np.isfinite(blocks).sum() < 30 or not lower_half_sigma(blocks) > 0:
         return 0.5
-    return min((spread_of(cells) / spread_of(blocks) / _BLOCK_CELLS) ** 2 * _BLOCK_SHARE, 1.0)
+    return min(
+        (lower_half_sigma(cells) / lower_half_sigma(blocks) / _BLOCK_CELLS) ** 2 * _BLOCK_SHARE, 1.0
+    )
 
 
 def search_cells(cells: Floats, *, penalty: float = DIFFUSE_PENALTY, cores: int = 1) -> Boxes:

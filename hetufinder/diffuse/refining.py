@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats, Ints
+from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.core.jit import kernel, subkernel
 from hetufinder.diffuse.score import SUMS, Field, add_sums, log_odds
-from hetufinder.kernels import kernel, subkernel
 
 _PASSES = 3
 _LONGEST = 8  # a box's ratio of sides; longer ones are stripes from the imaging

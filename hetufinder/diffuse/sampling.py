@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
+from hetufinder.core.arrays import Floats, Ints
+from hetufinder.core.jit import kernel
 from hetufinder.diffuse.score import SUMS, Field, add_sums, log_odds
-from hetufinder.kernels import kernel
 
 _BURN_IN, _SAMPLES, _GAP = 20, 10, 2  # sweeps, as in the paper
 _KEPT_SHARE = 0.3

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
-from hetufinder.kernels import kernel
+from hetufinder.core.arrays import Floats, Ints
+from hetufinder.core.jit import kernel
 
 # The sums that describe a set of cells, counted in independent samples.
 SAMPLES, TOTAL = range(2)

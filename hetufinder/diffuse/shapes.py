@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from hetufinder.arrays import Flags, Floats, Ints
-from hetufinder.diffuse.oddity import Boxes, spread_of
+from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.diffuse.oddity import Boxes, lower_half_sigma
 
 _BLUR_PER_SIDE = 1 / 6
 _EDGE_SIGMA = 1.5  # of the smoothed image
@@ -57,7 +57,7 @@ def _outline(
     per_blur = noise / (2 * np.sqrt(np.pi))  # the smoothed noise is this over the blur
     blur = max(min(float(sides.min()) * _BLUR_PER_SIDE, _CLEAR_SIGMA * per_blur / height), 1.0)
     smooth = _smoothed(np.minimum(cells[window], level + 3 * max(height, noise)), blur)
-    edge = np.fmax(_EDGE_SIGMA * per_blur / blur, _EDGE_SIGMA * spread_of(smooth[~inside]))
+    edge = np.fmax(_EDGE_SIGMA * per_blur / blur, _EDGE_SIGMA * lower_half_sigma(smooth[~inside]))
     regions, _ = ndimage.label(smooth > level + min(edge, 0.7 * height))
     inner = np.bincount(regions[inside], minlength=regions.max() + 1)
     mask = (regions > 0) & (inner >= 0.2 * inner[1:].max(initial=1))[regions]
@@ -72,7 +72,7 @@ def shapes_of(cells: Floats, found: Boxes) -> Shapes:
     """A box whose emission is mostly that of an earlier source is a flank of it, and joins it."""
     owner, surface = np.full(cells.shape, -1), np.zeros(cells.shape, np.float32)
     noise, areas = (
-        spread_of(cells) / np.sqrt(found.weight),
+        lower_half_sigma(cells) / np.sqrt(found.weight),
         np.prod(found.boxes[:, 2:] - found.boxes[:, :2], axis=1),
     )
     source_of, rows, parents = np.full(len(areas) + 1, -1), list[int](), list[int]()

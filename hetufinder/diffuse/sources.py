@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats, Ints
+from hetufinder.associate.physical import PhysicalSources
+from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.core.fields import or_default
+from hetufinder.core.planes import copy_plane, map_planes
+from hetufinder.core.threads import cores_for
 from hetufinder.detect.background import Background
-from hetufinder.detect.gauge import NoiseGauge
-from hetufinder.detect.segments import Segments
+from hetufinder.detect.estimator import NoiseEstimator
 from hetufinder.diffuse.oddity import cell_means, search_cells
+from hetufinder.diffuse.settings import DiffuseSettings
 from hetufinder.diffuse.shapes import shapes_of
-from hetufinder.image.gaussians import area_of, deconvolved, subtract
-from hetufinder.image.radio_image import RadioImage
 from hetufinder.measure.components import Components
-from hetufinder.measure.photometry import PhysicalSources
-from hetufinder.measure.sources import Sources, like_gaussians, moments
-from hetufinder.options import Options
-from hetufinder.segment.classes import CLASSES, COMPACT, DIFFUSE
+from hetufinder.measure.fitting import FitResult
+from hetufinder.measure.moments import components_from_moments, moments
+from hetufinder.measure.sources import Sources
+from hetufinder.sky.classes import CLASSES, COMPACT, DIFFUSE
+from hetufinder.sky.gaussians import area_of, deconvolved, subtract
+from hetufinder.sky.image import RadioImage
+from hetufinder.sky.pixel_sets import PixelSets
 
 _CELL_FWHM = 1.3
 _CLOUD_BEAMS = 100  # the least area of an island that may be the bright middle of a diffuse source
@@ -28,16 +33,20 @@ _MESH_BEAMS = 250  # the background is level over this, far wider than a source
 _LEAST_SIGMA = 3.0  # of a source's flux
 
 
-@dataclass(frozen=True)
-class Diffuse:
-    """More about the last rows of the physical sources. A flux leaves out that of children."""
+@dataclass(frozen=True, repr=False)
+class DiffuseSources:
+    """What Oddity found. A source's flux leaves out that of the sources nested in it."""
 
-    boxes: Ints  # in pixels
+    physical: PhysicalSources  # all of the image's, with the diffuse ones last
+    boxes: Ints  # of those last ones, in pixels
     log_odds: Floats
-    parent: Ints  # among these; -1 for none
+    parent: Ints  # among those; -1 for none
 
     def __len__(self) -> int:
         return len(self.parent)
+
+    def __repr__(self) -> str:
+        return f"<DiffuseSources: {len(self)}>"
 
 
 def _clouds(image: RadioImage, physical: PhysicalSources) -> Flags:
@@ -45,20 +54,22 @@ def _clouds(image: RadioImage, physical: PhysicalSources) -> Flags:
     return ~galaxy & (physical.masks.areas > _CLOUD_BEAMS * image.geometry.beam_area_px)
 
 
-def _levelled(gauge: NoiseGauge, plane: Floats, background: Background, options: Options) -> None:
+def _subtract_level(image: RadioImage, plane: Floats, background: Background, cores: int) -> None:
     """Subtract a background that cannot absorb the sources, unless the user has chosen one."""
-    if options.mean_map == "map" or options.rmsmean_map_filename:
+    mean_map = background.settings.mean_map
+    if mean_map == "map" or background.is_supplied:
         plane -= background.mean
-    elif options.mean_map != "zero":
-        own = replace(gauge, image=replace(gauge.image, pixels=plane))
-        size = int(_MESH_BEAMS * gauge.image.geometry.beam_major_px)
-        if options.mean_map == "const" or 3 * size > gauge.side_px:
-            plane -= np.float32(own.overall[0])
+    elif mean_map != "zero":
+        estimator = NoiseEstimator(
+            image.changed(pixels=plane), background.settings.kappa_clip, cores
+        )
+        size = int(_MESH_BEAMS * image.geometry.beam_major_px)
+        if mean_map == "const" or 3 * size > estimator.side_px:
+            plane -= np.float32(estimator.clipped_statistics[0])
         else:
-            mesh = own.mesh((size, size // 2))
-            plane -= mesh.sampled(
-                mesh.mean, np.arange(plane.shape[1]), np.arange(len(plane)), gauge.cores
-            )
+            mesh = estimator.mesh((size, size // 2))
+            rows, columns = plane.shape
+            plane -= mesh.sampled(mesh.mean, np.arange(columns), np.arange(rows), cores, plane)
 
 
 def _in_pixels(owner: Ints, side: int, plane: Floats) -> tuple[Ints, Ints]:
@@ -78,38 +89,69 @@ def _in_pixels(owner: Ints, side: int, plane: Floats) -> tuple[Ints, Ints]:
     return index[known], owner.ravel()[cell[known]]
 
 
-def add_diffuse(
-    gauge: NoiseGauge,
+def find_diffuse_sources(
+    image: RadioImage,
     background: Background,
-    gaussians: Components,
+    fit: FitResult,
     sources: Sources,
     physical: PhysicalSources,
-    options: Options,
-) -> tuple[PhysicalSources, Diffuse]:
-    """The physical sources with the diffuse ones after them. No flux is counted twice.
+    settings: DiffuseSettings | None = None,
+    *,
+    ncores: int | None = None,
+) -> DiffuseSources:
+    """Find emission that is too faint for any threshold, with Oddity.
 
     Other sources are subtracted or blanked first, except large, shapeless ones: those are searched
-    with the rest, and become part of the diffuse source that covers them.
+    with the rest, and become part of the diffuse source that covers them. So no flux is counted
+    twice. A source must be 5 beams wide. Large-scale imaging errors are found like any other
+    emission. The search runs whatever ``diffuse_do`` is.
+
+    Parameters
+    ----------
+    image : RadioImage
+    background : Background
+    fit : FitResult
+    sources : Sources
+    physical : PhysicalSources
+        From `associate_sources`.
+    settings : DiffuseSettings, optional
+    ncores : int, optional
+        The most threads to use. The default is one for each core.
+
+    Returns
+    -------
+    DiffuseSources
+        Its ``physical`` holds the sources that were given, followed by the diffuse ones.
+
+    Examples
+    --------
+    >>> hf.find_diffuse_sources(image, background, fit, sources, physical)
+    <DiffuseSources: 0>
     """
-    image, clouds = gauge.image, _clouds(gauge.image, physical)
+    settings = or_default(settings, DiffuseSettings)
+    image.check_grid(physical.masks.size, "sources")
+    cores = cores_for(ncores)
+    clouds = _clouds(image, physical)
     solid = ~clouds[physical.of_source[sources.of_gaussian]]
-    plane = subtract(gaussians.gaussians[solid], image.pixels.copy(), cores=gauge.cores)
-    plane.ravel()[physical.masks.only(~physical.is_fit & ~clouds).index] = np.nan
-    _levelled(gauge, plane, background, options)
+    plane = subtract(fit.components.gaussians[solid], copy_plane(image.pixels), cores=cores)
+    plane.ravel()[physical.masks.select(~physical.has_gaussian_fit & ~clouds).index] = np.nan
+    _subtract_level(image, plane, background, cores)
     side = max(round(_CELL_FWHM * math.sqrt(image.geometry.beam_area_px / 1.133)), 1)
-    cells = cell_means(plane / background.rms, side, gauge.cores)
+    cells = cell_means(map_planes(np.divide, plane, background.rms), side, cores)
     if np.isnan(cells).all():
-        return physical, Diffuse(np.empty((0, 4), int), np.empty(0), np.empty(0, int))
-    found = search_cells(cells, penalty=options.diffuse_penalty, cores=gauge.cores)
+        return DiffuseSources(physical, np.empty((0, 4), int), np.empty(0), np.empty(0, int))
+    found = search_cells(cells, penalty=settings.diffuse_penalty, cores=cores)
     shapes = shapes_of(cells, found)
 
     # A cloud goes to the diffuse source at its peak; pixels of any other source stay its own.
     x, y = np.rint(physical.xy.T).astype(int).clip(0, np.subtract(plane.shape[::-1], 1)[:, None])
     absorber = np.where(clouds, shapes.owner[y // side, x // side], -1)
-    plane.ravel()[physical.masks.only(absorber < 0).index] = np.nan
-    plane.ravel()[physical.apertures.only(~physical.is_fit & (absorber < 0)).index] = np.nan
+    plane.ravel()[physical.masks.select(absorber < 0).index] = np.nan
+    plane.ravel()[physical.apertures.select(~physical.has_gaussian_fit & (absorber < 0)).index] = (
+        np.nan
+    )
     index, owner = _in_pixels(shapes.owner, side, plane)
-    taken = physical.masks.only(absorber >= 0)
+    taken = physical.masks.select(absorber >= 0)
     index, first = np.unique(np.append(taken.index, index), return_index=True)
     owner = np.append(absorber[absorber >= 0][taken.ids], owner)[first]
 
@@ -124,21 +166,22 @@ def add_diffuse(
     real = total > _LEAST_SIGMA * np.sqrt(variance)
     real[absorber[absorber >= 0]] = True
     renumbered = np.append(np.cumsum(real) - 1, -1)
-    masks = Segments.of(plane.shape, index[real[owner]], renumbered[owner[real[owner]]])
+    masks = PixelSets.from_labels(plane.shape, index[real[owner]], renumbered[owner[real[owner]]])
     surface = np.maximum(shapes.surface[masks.y // side, masks.x // side], 1e-3) * masks.values(
         background.rms
     )
     rows = _measured(image, background, masks, total[real], surface, variance[real])
     parent = np.where(np.append(real, False)[shapes.parent], renumbered[shapes.parent], -1)[real]
     boxes = np.minimum(side * found.boxes[shapes.box[real]], plane.shape[::-1] * 2)
-    diffuse = Diffuse(boxes, found.log_odds[shapes.box[real]], parent)
-    return _joined(physical, renumbered[absorber], masks, rows, surface, diffuse.log_odds), diffuse
+    log_odds = found.log_odds[shapes.box[real]]
+    everything = _joined(physical, renumbered[absorber], masks, rows, surface, log_odds)
+    return DiffuseSources(everything, boxes, log_odds, parent)
 
 
 def _measured(
     image: RadioImage,
     background: Background,
-    masks: Segments,
+    masks: PixelSets,
     total: Floats,
     surface: Floats,
     variance: Floats,
@@ -148,15 +191,15 @@ def _measured(
     shapes[:, 2:] = beam + deconvolved(shapes[:, 2:], beam)
     summary = np.column_stack([masks.reduce(np.maximum, surface), shapes])
     flux, error = np.array([total, np.sqrt(variance)]) / area_of(beam)
-    return like_gaussians(
-        summary, flux, error, beam, np.full(len(masks), -1), background.under(masks)
+    return components_from_moments(
+        summary, flux, error, beam, np.full(len(masks), -1), background.average_over(masks)
     )
 
 
 def _joined(
     physical: PhysicalSources,
     absorber: Ints,
-    masks: Segments,
+    masks: PixelSets,
     rows: Components,
     surface: Floats,
     odds: Floats,
@@ -164,12 +207,12 @@ def _joined(
     stays = absorber < 0
     new_id = np.where(stays, np.cumsum(stays) - 1, stays.sum() + absorber)
     return PhysicalSources(
-        masks=physical.masks.only(stays).followed_by(masks),
-        apertures=physical.apertures.only(stays).followed_by(masks),
+        masks=physical.masks.select(stays).followed_by(masks),
+        apertures=physical.apertures.select(stays).followed_by(masks),
         label=np.append(physical.label[stays], [DIFFUSE] * len(masks)),
         score=np.append(physical.score[stays], 1 / (1 + np.exp(-odds.clip(-50)))),
         components=Components.stacked([physical.components[stays], rows]),
-        is_fit=np.append(physical.is_fit[stays], np.zeros(len(masks), bool)),
+        has_gaussian_fit=np.append(physical.has_gaussian_fit[stays], np.zeros(len(masks), bool)),
         xy=np.vstack([physical.xy[stays], np.column_stack([rows.x, rows.y])]),
         of_source=new_id[physical.of_source],
         of_island=new_id[physical.of_island],

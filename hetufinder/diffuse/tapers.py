@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
+from hetufinder.core.arrays import Floats, Ints
 from hetufinder.diffuse.score import log_prior
 
 # The log of how many ways a taper can fit noise in one place. tests/benchmarks/oddity.py fits it.

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats, Ints
-from hetufinder.image.gaussians import PEAK, SHAPE, X, Y, area_of
+from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.detect.background import Noise
+from hetufinder.sky.gaussians import PEAK, SHAPE, X, Y, area_of
 
 _RESOLVED_SIGMA = 3.0
 _LEAST_EXCESS = 0.02  # no beam is known better than this
@@ -21,7 +23,7 @@ def log_area_gradient(shape: Floats) -> Floats:
     return np.column_stack([yy, -2 * xy, xx]) / (2 * (xx * yy - xy**2))[:, None]
 
 
-def spread(gradient: Floats, covariance: Floats) -> Floats:
+def propagate_error(gradient: Floats, covariance: Floats) -> Floats:
     """The 1-sigma error of quantities with these gradients (n, k) and covariances (n, k, k)."""
     return np.sqrt(np.maximum(np.einsum("ni,nij,nj->n", gradient, covariance, gradient), 0))
 
@@ -39,7 +41,7 @@ class Components:
     point_flux_error: Floats
     island: Ints
     wave: Ints  # the wavelet scale that it was found on; 0 for none
-    noise: Floats  # (n, 2) mean and rms of the plane that it was fitted in
+    noise: Noise  # of the plane that it was fitted in
 
     def __len__(self) -> int:
         return len(self.flux)
@@ -49,8 +51,11 @@ class Components:
 
     @staticmethod
     def stacked(parts: Sequence[Components]) -> Components:
-        names = (field.name for field in fields(Components))
-        return Components(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
+        def joined(name: str) -> Any:
+            return np.concatenate(list(map(attrgetter(name), parts)))
+
+        columns = {one.name: joined(one.name) for one in fields(Components) if one.name != "noise"}
+        return Components(**columns, noise=Noise(joined("noise.mean"), joined("noise.rms")))
 
     def rescaled(self, peak: Floats, flux: Floats) -> Components:
         """With peaks and fluxes, and their errors, multiplied by these factors."""
@@ -86,5 +91,5 @@ class Components:
     def resolved(self) -> Flags:
         """Whether the area exceeds the beam's by more than three times its error."""
         excess = np.log(area_of(self.shape) / area_of(self.beam))
-        error = spread(log_area_gradient(self.shape), self.covariance[:, SHAPE, SHAPE])
+        error = propagate_error(log_area_gradient(self.shape), self.covariance[:, SHAPE, SHAPE])
         return excess > np.maximum(_RESOLVED_SIGMA * error, _LEAST_EXCESS)

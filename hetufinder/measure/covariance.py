@@ -11,9 +11,8 @@ import math
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
-from hetufinder.image.gaussians import X, Y, bell
-from hetufinder.kernels import subkernel
+from hetufinder.core.arrays import Floats, Ints
+from hetufinder.core.jit import subkernel
 from hetufinder.measure.least_squares import (
     HELD,
     Patch,
@@ -26,6 +25,7 @@ from hetufinder.measure.least_squares import (
     set_to_beam,
     solve_damped,
 )
+from hetufinder.sky.gaussians import X, Y, bell
 
 POINT_PEAK = 6  # the row of a covariance that follows a Gaussian's six parameters
 
@@ -34,7 +34,7 @@ _REACH_SIGMA = 3.7  # beyond it noise is uncorrelated, to 0.1%
 
 
 @subkernel
-def noise_covariance(influence: Floats, patch: Patch, beam: Floats) -> Floats:
+def noise_covariance(influence: Floats, patch: Patch, beam: Floats) -> Floats:  # noqa: C901
     """Return the covariance of the sums ``influence @ patch.values`` under unit noise."""
     size = len(patch.x)
     # A bin is treated as a Gaussian. This width makes the bins of a row add up evenly.

@@ -14,16 +14,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
-from hetufinder.image.gaussians import FWHM_PER_SIGMA, PEAK, XX, XY, YY, X, Y, distance2
-from hetufinder.kernels import subkernel
+from hetufinder.core.arrays import Floats, Ints
+from hetufinder.core.jit import subkernel
 from hetufinder.measure.flags import (
     BROAD_BEAMS,
     OVERHANGS,
     SMALL,
     WIDE_IN_X,
     WIDE_IN_Y,
-    Rules,
+    FitLimits,
     flag_of,
     is_measured,
     nearest_pixel,
@@ -59,6 +58,7 @@ from hetufinder.measure.seeds import (
     keep_strongest,
     mark_as_tried,
 )
+from hetufinder.sky.gaussians import FWHM_PER_SIGMA, PEAK, XX, XY, YY, X, Y, distance2
 
 GROUP = 6  # Gaussians fitted at once
 LARGE_GROUP = 4  # in a region that has outgrown one group
@@ -90,17 +90,17 @@ class Decomposition(NamedTuple):
 
 
 @subkernel
-def largest_area(region: Region, group: Floats, rules: Rules) -> float:
+def largest_area(region: Region, group: Floats, limits: FitLimits) -> float:
     """Return the area in beams that no Gaussian may pass in one fit of ``group``."""
     widest = 0.0
     for k in range(len(group)):
         widest = max(widest, area(group[k]) / beam_area(region.beam))
-    return min(max(_GROWTH * widest, 25.0), max(region.beams, 25.0), rules.max_beams)
+    return min(max(_GROWTH * widest, 25.0), max(region.beams, 25.0), limits.max_beams)
 
 
 @subkernel
 def _fit_until_unflagged(
-    group: Floats, modes: Ints, patch: Patch, region: Region, rules: Rules, rejected: Floats
+    group: Floats, modes: Ints, patch: Patch, region: Region, limits: FitLimits, rejected: Floats
 ) -> int:
     """Fit ``group``, and return how many of its Gaussians are left, at its front.
 
@@ -108,7 +108,7 @@ def _fit_until_unflagged(
     """
     count = len(group)
     start = group.copy()
-    max_beams = largest_area(region, group, rules)
+    max_beams = largest_area(region, group, limits)
     while count:
         fit(group[:count], modes[:count], patch, region.beam, max_beams)
         worst = -1
@@ -117,8 +117,8 @@ def _fit_until_unflagged(
             if modes[k] == HELD and is_measured(region, group[k, X], group[k, Y]):
                 value = region.values[nearest_pixel(region, group[k, X], group[k, Y])]
                 if value > 0:
-                    group[k, PEAK] = min(group[k, PEAK], rules.max_over_image * value)
-            flag = flag_of(group[k], modes[k] == HELD, region, rules, patch)
+                    group[k, PEAK] = min(group[k, PEAK], limits.max_over_image * value)
+            flag = flag_of(group[k], modes[k] == HELD, region, limits, patch)
             if modes[k] == FROZEN:
                 flag &= ~OVERHANGS
             if flag and (worst < 0 or group[k, PEAK] < group[worst, PEAK]):
@@ -133,7 +133,7 @@ def _fit_until_unflagged(
         if modes[worst] == FREE and worst_flag & ~(WIDE_IN_X | WIDE_IN_Y) == OVERHANGS:
             modes[worst] = STUBBY
             confine(group[worst], STUBBY, region.beam, max_beams)
-        elif modes[worst] >= HELD or worst_flag & SMALL or rules.max_beams < 1:
+        elif modes[worst] >= HELD or worst_flag & SMALL or limits.max_beams < 1:
             count -= 1
             modes[worst] = modes[count]
             copy_into(group[count], group[worst])
@@ -162,7 +162,7 @@ def _try_group(
     members: Ints,
     new: Floats,
     least_gain: float,
-    rules: Rules,
+    limits: FitLimits,
     suspend: Floats,
 ) -> bool:
     """Fit the Gaussians ``members`` together with ``new`` ones, and keep the result if it is good.
@@ -173,7 +173,7 @@ def _try_group(
     old = np.empty((len(members), 6))
     group = np.empty((len(new) + len(members), 6))
     modes = np.empty(len(group), np.int64)
-    modes.fill(HELD if rules.hold_shapes else FREE)
+    modes.fill(HELD if limits.hold_shapes else FREE)
     gain = 0.0
     for k in range(len(new)):
         copy_into(new[k, :6], group[k])
@@ -186,7 +186,7 @@ def _try_group(
         before = group[:count].copy()
         patch = gather_patch(region, before, 0.0)
         count = _fit_until_unflagged(
-            group[:count], modes[:count], patch, region, rules, found.rejected
+            group[:count], modes[:count], patch, region, limits, found.rejected
         )
         step = -exchange_in_residual(region, before, group[:count])
         gain += step
@@ -238,7 +238,7 @@ def _flux_of_widest(found: Decomposition, beam: Floats) -> tuple[float, float]:
 
 
 @subkernel
-def _refit(region: Region, found: Decomposition, rules: Rules) -> bool:
+def _refit(region: Region, found: Decomposition, limits: FitLimits) -> bool:
     """Refit the Gaussians whose flux has since been taken by others of a very different size.
 
     Those are the ones that now stand in a hole of the residual, and all wide ones. Returns whether
@@ -257,14 +257,14 @@ def _refit(region: Region, found: Decomposition, rules: Rules) -> bool:
         is_wide = area(gaussians[k]) > 4 * BROAD_BEAMS * beam_area(region.beam)
         if is_wide or is_in_hole:
             members = most_overlapping(gaussians, gaussians[k], GROUP if is_wide else LARGE_GROUP)
-            _try_group(region, found, members, nothing, 0.0, rules, nothing)
+            _try_group(region, found, members, nothing, 0.0, limits, nothing)
             for member in members:
                 is_refitted[member] = True
     return abs(_flux_of_widest(found, region.beam)[0] - flux_before) > tolerance
 
 
 @subkernel
-def _split_into_pair(region: Region, found: Decomposition, rules: Rules) -> None:
+def _split_into_pair(region: Region, found: Decomposition, limits: FitLimits) -> None:
     """Replace a region's one long Gaussian by two separate points, if they fit better."""
     beam = region.beam
     lone = found.gaussians[:1].copy()
@@ -294,7 +294,7 @@ def _split_into_pair(region: Region, found: Decomposition, rules: Rules) -> None
     if (
         are_apart
         and gain > _PAIR * _chi2_per_variance(pair[0], beam)
-        and _fit_until_unflagged(pair, modes, patch, region, rules, np.ones(7)) == 2
+        and _fit_until_unflagged(pair, modes, patch, region, limits, np.ones(7)) == 2
     ):
         exchange_in_residual(region, points, pair)
         _replace_members(found, np.zeros(1, np.int64), pair, modes)
@@ -303,11 +303,11 @@ def _split_into_pair(region: Region, found: Decomposition, rules: Rules) -> None
 
 
 @subkernel
-def _try_seeds(region: Region, found: Decomposition, rules: Rules, most_tries: int) -> int:
+def _try_seeds(region: Region, found: Decomposition, limits: FitLimits, most_tries: int) -> int:
     """Try the peaks of the residual, the most significant first. Return how many were tried."""
     progress = found.progress
     asked = min(_NEW_GAUSSIAN + 2 * math.log(max(region.beams / 20, 1.0)), _MOST_ASKED)
-    least_sigma = max(rules.least_peak, 1.0, math.sqrt(asked) - 1.2)
+    least_sigma = max(limits.least_peak, 1.0, math.sqrt(asked) - 1.2)
     seeds = find_seeds(region, least_sigma if progress[COUNT] else 0.0)
     for n in range(len(seeds)):
         seeds[n, SIGNIFICANCE] /= found.noise_excess[int(seeds[n, LEVEL])]
@@ -333,7 +333,9 @@ def _try_seeds(region: Region, found: Decomposition, rules: Rules, most_tries: i
         excess = found.noise_excess[int(seed[LEVEL])]
         least_gain = asked * excess**2 * _chi2_per_variance(seed, region.beam) if count else -np.inf
         tries += 1
-        if not _try_group(region, found, members, seeds[best : best + 1], least_gain, rules, seeds):
+        if not _try_group(
+            region, found, members, seeds[best : best + 1], least_gain, limits, seeds
+        ):
             progress[FAILURES] += 1
             mark_as_tried(region, seed)
             for n in range(len(seeds)):
@@ -345,23 +347,23 @@ def _try_seeds(region: Region, found: Decomposition, rules: Rules, most_tries: i
 
 
 @subkernel
-def advance(region: Region, found: Decomposition, rules: Rules) -> None:
+def advance(region: Region, found: Decomposition, limits: FitLimits) -> None:
     """Do a bounded share of a region's decomposition. ``found.progress`` tells when it is done."""
     progress = found.progress
     tries_left = max(_TRIES_A_CALL, region.values.size // _PIXELS_A_TRY)
     while tries_left > 0:
-        tries = _try_seeds(region, found, rules, tries_left)
+        tries = _try_seeds(region, found, limits, tries_left)
         tries_left -= tries
         is_due = progress[COUNT] > max(_REFIT_GROWTH * progress[COUNT_AT_REFIT], GROUP)
         is_last = not tries and progress[COUNT] > 1 and progress[LAST_REFITS] < _LAST_REFITS
         if region.is_wide and (is_due or is_last):
-            has_moved = _refit(region, found, rules)
+            has_moved = _refit(region, found, limits)
             progress[COUNT_AT_REFIT] = progress[COUNT]
             if is_last:
                 progress[LAST_REFITS] += 1 if has_moved else _LAST_REFITS
             return
         if not tries:
-            if progress[COUNT] == 1 and not rules.hold_shapes:
-                _split_into_pair(region, found, rules)
+            if progress[COUNT] == 1 and not limits.hold_shapes:
+                _split_into_pair(region, found, limits)
             progress[IS_DONE] = 1
             return

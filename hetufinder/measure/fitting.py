@@ -1,281 +1,117 @@
-"""The Gaussians of an image: first those of its clouds, then those of the small islands."""
+"""The stage that fits Gaussians, and its result."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats, Ints
+from hetufinder.core.arrays import Floats
+from hetufinder.core.fields import or_default
+from hetufinder.core.threads import cores_for
 from hetufinder.detect.background import Background
-from hetufinder.detect.clouds import PLATEAU_SIGMA, Clouds, find_clouds
-from hetufinder.detect.cut_edges import fill_cut_pixels
-from hetufinder.detect.gauge import NoiseGauge
-from hetufinder.detect.segments import Segments
-from hetufinder.image.gaussians import area_of, heights_at, sampled
-from hetufinder.image.radio_image import RadioImage
+from hetufinder.detect.islands import Islands
 from hetufinder.measure.components import Components
-from hetufinder.measure.flags import BROAD_BEAMS, Rules
-from hetufinder.measure.regions import RegionFits, RegionPixels, fit_regions
-from hetufinder.measure.seeds import MAX_LEVELS
-from hetufinder.options import FitOptions
-
-# An island's edge pixels were picked for being high and those just outside for being low. With this
-# margin the two balance; a wider one adds noise and neighbours.
-_MARGIN_FWHM = 0.3
-_SHORT_SHARE = 0.7  # of an island's summed pixels, below which its model is short
-_SHORT_SIGMA = 5.0  # the least significance of the missing part
-_UNSEEN_FWHM = 0.5  # how far beyond the measured pixels a centre may lie in a second fit
-_BACKDROP_ISLANDS = 5.0  # in area; the wings of an exponential disc are up to 4 times its island
-_LEAST_OVERLAP = 0.2  # of a Gaussian's peak, at some pixel of an island
-_LEAST_PEDESTAL_SIGMA = 0.2  # less than this lifts no island
+from hetufinder.measure.flags import FitLimits
+from hetufinder.measure.island_fits import fit_image, fit_islands
+from hetufinder.measure.settings import FitSettings
+from hetufinder.measure.shortfall import shortfall_warnings
+from hetufinder.measure.size_limit import Pieces, split_large_gaussians
+from hetufinder.sky.image import RadioImage
 
 
-@dataclass(frozen=True, slots=True)
-class Fits:
-    """Gaussians by island, brightest first."""
+@dataclass(frozen=True, repr=False)
+class FitResult:
+    """The Gaussians of an image, by island and then brightest first."""
 
-    islands: Segments  # with the fragments of wide emission joined to the island that they are of
-    components: Components
+    islands: Islands  # with the fragments of wide emission joined to their source's island
+    components: Components  # as fitted, before any is cut up to meet flag_maxsize_bm
     rejected: Floats  # (n, 7) flagged Gaussians, each followed by its flag
+    limits: FitLimits
+    max_beams: float | None
+    warnings: tuple[str, ...]
 
+    @cached_property
+    def pieces(self) -> Pieces:
+        """The rows of the Gaussian list."""
+        return split_large_gaussians(self.components, self.max_beams or math.inf)
 
-def rules_from(options: FitOptions, thresh_pix: float) -> Rules:
-    """Return the limits of the fit. A limit on area is met afterwards, in ``size_limit``."""
-    limit = options.flag_maxsize_bm
-    return Rules(
-        least_peak=float(options.flag_minsnr * thresh_pix),
-        max_over_image=float(options.flag_maxsnr),
-        border_px=float(options.flag_bordersize),
-        max_over_island=float(options.flag_maxsize_isl),
-        max_beams=float(limit) if limit is not None and limit < 1 else math.inf,
-        min_beams=float(options.flag_minsize_bm * options.flag_smallsrc),
-        overhang_fwhm=float(options.flag_maxsize_fwhm),
-        hold_shapes=options.fix_to_beam,
-        unseen_px=0.0,
-    )
+    def __len__(self) -> int:
+        return len(self.pieces.components)
+
+    def __repr__(self) -> str:
+        return f"<FitResult: {len(self)} Gaussians in {len(self.islands)} islands>"
 
 
 def fit_gaussians(
     image: RadioImage,
     background: Background,
-    islands: Segments,
-    rules: Rules,
-    cores: int = 1,
+    islands: Islands,
+    settings: FitSettings | None = None,
     *,
-    wanted: Flags | None = None,
-    beneath: Components | None = None,
-) -> Fits:
-    """Fit each island on its own, with the unclipped pixels of a narrow margin.
+    ncores: int | None = None,
+) -> FitResult:
+    """Decompose each island into elliptical Gaussians.
 
-    Only the ``wanted`` islands are fitted, if that is given. The Gaussians ``beneath`` are
-    subtracted first.
+    Wide emission is fitted with its wings, from coarse to fine. The errors are for noise that is
+    correlated over the beam, and leave out calibration. The Gaussians of a complex source are a
+    model of it, and have no meaning one by one.
+
+    Parameters
+    ----------
+    image : RadioImage
+    background : Background
+    islands : Islands
+        From `find_islands`, on this image or on a detection image of the same grid.
+    settings : FitSettings, optional
+    ncores : int, optional
+        The most threads to use. The default is one for each core.
+
+    Returns
+    -------
+    FitResult
+        `component_table` makes a table of it. Its ``warnings`` name the islands whose Gaussians
+        lack much of their flux.
+
+    Examples
+    --------
+    >>> hf.fit_gaussians(image, background, islands)
+    <FitResult: 4 Gaussians in 4 islands>
     """
-    numbers = np.arange(len(islands)) if wanted is None else np.flatnonzero(wanted)
-    chosen = islands if wanted is None else islands.only(wanted)
-    patches, inner = chosen.grown(image.pixels, image.geometry.beam_px, _MARGIN_FWHM)
-    values = patches.values(image.pixels) - patches.values(background.mean)
-    if beneath is not None and len(beneath):
-        values -= sampled(beneath.gaussians, patches.x, patches.y)
-    noise = background.under(chosen)
-    beams = image.geometry.beam_at(*chosen.centres)
-    widest_px = rules.max_over_island * chosen.sides
-    rms = noise[patches.ids, 1]
-    pixels = RegionPixels(patches, values, rms, inner, chosen.boxes, widest_px, beams)
-    fits = fit_regions(pixels, rules, cores)
-    own = fits.components.island
-    components = replace(fits.components, island=numbers[own], noise=noise[own])
-    return Fits(islands, components, fits.rejected)
+    settings = or_default(settings, FitSettings)
+    image.check_grid(background.rms.shape, "maps")
+    image.check_grid(islands.pixels.size, "islands")
+    cores = cores_for(ncores)
+    limits = limits_from(settings, islands.thresh_pix)
+    pixels = islands.pixels
+    warnings: tuple[str, ...] = ()
+    if islands.are_forced:
+        fits = fit_islands(image, background, pixels, limits, cores)
+    else:
+        estimator = background.estimator
+        if estimator.image is not image or estimator.cores != cores:
+            estimator = replace(estimator, image=image, cores=cores)
+        peak_sigma = pixels.reduce(np.maximum, pixels.values(islands.snr))
+        fits = fit_image(estimator, background, pixels, peak_sigma, islands.thresh_pix, limits)
+        warnings = shortfall_warnings(image, background, fits.islands, fits.components)
+    joined = replace(islands, pixels=fits.islands)
+    max_beams = settings.flag_maxsize_bm
+    return FitResult(joined, fits.components, fits.rejected, limits, max_beams, warnings)
 
 
-def fit_image(
-    gauge: NoiseGauge,
-    background: Background,
-    islands: Segments,
-    peak_sigma: Floats,
-    thresh_pix: float,
-    rules: Rules,
-) -> Fits:
-    """Fit wide emission with its wings, and then the small islands that stand on it or alone.
-
-    ``peak_sigma`` is the height of each island's peak in the image where it was found. An island
-    that passes ``thresh_pix`` only because wide emission lifts it joins that emission's island.
-    """
-    image = gauge.image
-    if rules.hold_shapes or not len(islands):
-        return fit_gaussians(image, background, islands, rules, gauge.cores)
-    whole = gauge
-    if image.cut_level is not None:
-        filled = fill_cut_pixels(image.pixels, image.cut_level, background.rms)
-        whole = replace(gauge, image=replace(image, pixels=filled))
-    clouds = find_clouds(whole, background, islands)
-    cloud_fits = _fit_clouds(whole, background, islands, clouds, rules)
-    wide = _assign_to_islands(cloud_fits.components, islands, clouds)
-    wide = replace(wide, noise=background.under(islands)[wide.island])
-    wide = wide[~_is_backdrop(wide, islands)]
-
-    top = islands.peaks(islands.values(image.pixels))
-    peak_x = islands.x[top]
-    peak_y = islands.y[top]
-    peak_rms = background.rms[peak_y, peak_x]
-    pedestal_sigma = sampled(wide.gaussians, peak_x, peak_y) / peak_rms
-    is_lifted = (pedestal_sigma > _LEAST_PEDESTAL_SIGMA) & (
-        peak_sigma - pedestal_sigma < thresh_pix
-    )
-    has_wide_fit = clouds.is_wide & np.isin(np.arange(len(islands)), wide.island)
-    small = _fit_small_islands(gauge, background, islands, ~is_lifted & ~has_wide_fit, wide, rules)
-
-    host = np.arange(len(islands))
-    for n in np.flatnonzero(is_lifted)[np.argsort(islands.areas[is_lifted], kind="stable")]:
-        heights = heights_at(wide.gaussians, peak_x[n], peak_y[n]) / peak_rms[n]
-        by_island = np.bincount(host[wide.island], heights, len(islands))
-        own_sigma = by_island[host[n]]
-        by_island[host[n]] = 0
-        # It is a source of its own if its peak and its own Gaussians both pass without the rest.
-        stands_alone = min(own_sigma, peak_sigma[n] - by_island.sum()) >= thresh_pix
-        if not stands_alone and by_island.max() > _LEAST_PEDESTAL_SIGMA / 4:
-            host[host == host[n]] = by_island.argmax()
-    host = np.unique(host, return_inverse=True)[1]
-    components = Components.stacked([wide, small.components])
-    components = replace(components, island=host[components.island])
-    return Fits(
-        Segments.of(islands.size, islands.index, host[islands.ids]),
-        components[np.lexsort([-components.peak, components.island])],
-        np.concatenate([cloud_fits.rejected, small.rejected]),
-    )
-
-
-def _fit_clouds(
-    gauge: NoiseGauge, background: Background, islands: Segments, clouds: Clouds, rules: Rules
-) -> RegionFits:
-    image = gauge.image
-    segments = clouds.segments
-    # A level of seeds smooths about as much as a filter whose FWHM is twice its bins.
-    level_px = 2.0 * 2 ** np.arange(MAX_LEVELS)
-    noise_excess = np.interp(
-        np.log(level_px),
-        np.log([image.geometry.beam_major_px, *clouds.scales_px]),
-        [1.0, *clouds.noise_excess],
-    )
-    noise_excess[0] = 1.0
-    inner = islands.covered().ravel()[segments.index]
-    in_islands = Segments.of(segments.size, segments.index[inner], segments.ids[inner])
-    # On a faint plateau the islands are specks, and half of the cloud stands for their size.
-    island_sides = np.maximum(in_islands.sides, segments.sides / 2)
-    pixels = RegionPixels(
-        segments,
-        segments.values(image.pixels) - segments.values(background.mean),
-        segments.values(background.rms),
-        inner,
-        segments.boxes,
-        np.minimum(rules.max_over_island * island_sides, segments.sides),
-        image.geometry.beam_at(*segments.centres),
-        noise_excess,
-    )
-    return fit_regions(pixels, rules, gauge.cores)
-
-
-def _assign_to_islands(rows: Components, islands: Segments, clouds: Clouds) -> Components:
-    """Return the clouds' Gaussians with their islands, less those of small islands alone.
-
-    A Gaussian that its island is too small for, or whose centre is in none, goes to the island of
-    its cloud that holds most of it. One that no island lies on is a ripple, and is dropped.
-    """
-    island = islands.id_at(np.rint(rows.x).astype(int), np.rint(rows.y).astype(int))
-    areas = area_of(rows.shape)
-    is_broad = areas > BROAD_BEAMS * area_of(rows.beam)
-    is_astray = (island < 0) | (is_broad & (areas > 2 * islands.areas[island]))
-    is_stray = np.zeros(len(rows), bool)
-    first = islands.starts[:-1]
-    cloud_of = clouds.segments.id_at(islands.x[first], islands.y[first])
-    for cloud in np.unique(rows.island[is_astray]):
-        members = np.flatnonzero(cloud_of == cloud)
-        pixels = np.concatenate([np.arange(*islands.starts[n : n + 2]) for n in members])
-        pixels = pixels[:: len(pixels) // 20_000 + 1]
-        for k in np.flatnonzero(is_astray & (rows.island == cloud)):
-            heights = heights_at(rows.gaussians[k], islands.x[pixels], islands.y[pixels])
-            island[k] = np.bincount(islands.ids[pixels], heights + 1e-300).argmax()
-            is_stray[k] = heights.max() < _LEAST_OVERLAP * rows.peak[k]
-    is_kept = clouds.is_wide[island] | (is_astray & is_broad)
-    return replace(rows, island=island)[is_kept & ~is_stray]
-
-
-def _is_backdrop(rows: Components, islands: Segments) -> Flags:
-    """Return which Gaussians are faint emission behind their island, and not its own wings.
-
-    Fitting them keeps their flux out of the island's source. They are left for the wavelet scales
-    or Oddity to find, as they would be without the island.
-    """
-    is_faint = rows.peak < PLATEAU_SIGMA * rows.noise[:, 1]
-    return is_faint & (area_of(rows.shape) > _BACKDROP_ISLANDS * islands.areas[rows.island])
-
-
-def _fit_small_islands(
-    gauge: NoiseGauge,
-    background: Background,
-    islands: Segments,
-    wanted: Flags,
-    wide: Components,
-    rules: Rules,
-) -> Fits:
-    """Fit the ``wanted`` islands, and again with more freedom those whose model is short.
-
-    Mostly those are sources whose centre is blanked, or just off the image.
-    """
-    image = gauge.image
-    first = fit_gaussians(
-        image, background, islands, rules, gauge.cores, wanted=wanted, beneath=wide
-    )
-    share = modelled_share(image, background, islands, Components.stacked([wide, first.components]))
-    is_short = share < _SHORT_SHARE
-    if not is_short.any():
-        return first
-    lenient = rules._replace(unseen_px=_UNSEEN_FWHM * image.geometry.beam_major_px)
-    again = fit_gaussians(
-        image, background, islands, lenient, gauge.cores, wanted=is_short, beneath=wide
-    ).components
-    on_sky = np.isfinite(image.geometry.jacobian(again.x, again.y)).all(axis=(1, 2))
-    again = again[on_sky | image.is_picture]
-    is_better = (
-        modelled_share(image, background, islands, Components.stacked([wide, again])) > share
-    )
-    is_better &= is_short
-    kept = first.components[~is_better[first.components.island]]
-    return replace(first, components=Components.stacked([kept, again[is_better[again.island]]]))
-
-
-def modelled_share(
-    image: RadioImage, background: Background, islands: Segments, components: Components
-) -> Floats:
-    """Return the share of each island's summed pixels that the Gaussians hold.
-
-    It is 1 where what they lack could be noise.
-    """
-    rms = background.under(islands)[:, 1]
-    total = islands.sums(
-        np.nan_to_num(islands.values(image.pixels) - islands.values(background.mean))
-    )
-    modelled = islands.sums(sampled(components.gaussians, islands.x, islands.y))
-    noise = rms * np.sqrt(islands.areas * np.minimum(islands.areas, image.geometry.beam_area_px))
-    # The pixels of a faint island were picked for being high, by up to about one sigma each.
-    is_significant = total - modelled > _SHORT_SIGMA * noise + rms * islands.areas
-    return np.divide(modelled, total, out=np.ones(len(islands)), where=is_significant)
-
-
-def shortfall_warnings(
-    image: RadioImage, background: Background, islands: Segments, components: Components
-) -> tuple[str, ...]:
-    """Return a warning that names the islands whose Gaussians lack much of their flux, if any."""
-    share = modelled_share(image, background, islands, components)
-    short: Ints = np.flatnonzero(share < _SHORT_SHARE)
-    if not len(short):
-        return ()
-    missing = islands.sums(np.nan_to_num(islands.values(image.pixels)))[short] * (1 - share[short])
-    worst = short[np.argsort(-missing, kind="stable")][:5]
-    listed = ", ".join(f"{n} ({share[n]:.0%})" for n in worst)
-    more = f" and {len(short) - len(worst)} more" if len(short) > len(worst) else ""
-    return (
-        f"The Gaussians hold under {_SHORT_SHARE:.0%} of the flux of Isl_id {listed}{more}. "
-        "Isl_Total_flux and the hetu catalogue have all of it.",
+def limits_from(settings: FitSettings, thresh_pix: float) -> FitLimits:
+    """Return the limits of the fit. A limit on area is met afterwards, in ``size_limit``."""
+    limit = settings.flag_maxsize_bm
+    return FitLimits(
+        least_peak=float(settings.flag_minsnr * thresh_pix),
+        max_over_image=float(settings.flag_maxsnr),
+        border_px=float(settings.flag_bordersize),
+        max_over_island=float(settings.flag_maxsize_isl),
+        max_beams=float(limit) if limit is not None and limit < 1 else math.inf,
+        min_beams=float(settings.flag_minsize_bm * settings.flag_smallsrc),
+        overhang_fwhm=float(settings.flag_maxsize_fwhm),
+        hold_shapes=settings.fix_to_beam,
+        unseen_px=0.0,
     )

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hetufinder.arrays import Floats
-from hetufinder.image.gaussians import FWHM_PER_SIGMA, PEAK, XX, XY, YY, X, Y
-from hetufinder.kernels import subkernel
+from hetufinder.core.arrays import Floats
+from hetufinder.core.jit import subkernel
 from hetufinder.measure.least_squares import Patch, add_to_pixels, area, beam_area, beam_ratios, dot
 from hetufinder.measure.patches import Region
+from hetufinder.sky.gaussians import FWHM_PER_SIGMA, PEAK, XX, XY, YY, X, Y
 
 FAINT, TOO_BRIGHT, OFF_IN_X, OFF_IN_Y, WIDE_IN_X, WIDE_IN_Y, LARGE, SMALL, OVERHANGS = (
     1 << bit for bit in range(9)
@@ -20,7 +20,7 @@ BROAD_BEAMS = 4.0  # a larger Gaussian of a wide region may lie in the wings, ou
 _LEAST_SEEN = 0.35  # of a Gaussian; the rest of its flux would be a guess
 
 
-class Rules(NamedTuple):
+class FitLimits(NamedTuple):
     """The limits of a fit. Most are the ``flag_`` options."""
 
     least_peak: float  # sigma
@@ -74,13 +74,13 @@ def _overhangs(gaussian: Floats, region: Region, fwhms: float, is_broad: bool) -
 
 @subkernel
 def _position_flag(
-    gaussian: Floats, region: Region, rules: Rules, held: bool, is_broad: bool
+    gaussian: Floats, region: Region, limits: FitLimits, held: bool, is_broad: bool
 ) -> int:
     x = gaussian[X]
     y = gaussian[Y]
     box = region.box
-    is_unseen = held and rules.unseen_px > 0 and not is_measured(region, x, y)
-    slack = 0.5 - rules.border_px + (rules.unseen_px if is_unseen else 0.0)
+    is_unseen = held and limits.unseen_px > 0 and not is_measured(region, x, y)
+    slack = 0.5 - limits.border_px + (limits.unseen_px if is_unseen else 0.0)
     flag = 0
     if not box[0] - slack <= x <= box[2] - 1 + slack:
         flag |= OFF_IN_X
@@ -100,20 +100,20 @@ def _seen_share(gaussian: Floats, patch: Patch) -> float:
 
 
 @subkernel
-def flag_of(gaussian: Floats, held: bool, region: Region, rules: Rules, patch: Patch) -> int:
+def flag_of(gaussian: Floats, held: bool, region: Region, limits: FitLimits, patch: Patch) -> int:
     """Return 0 for a Gaussian that may stay. A shape that is ``held`` at the beam is not judged."""
     beams = area(gaussian) / beam_area(region.beam)
     is_broad = region.is_wide and beams > BROAD_BEAMS
     pixel = nearest_pixel(region, gaussian[X], gaussian[Y])
     noise = 1 / math.sqrt(region.weights[pixel]) if region.weights[pixel] > 0 else 1.0
-    least_peak = rules.least_peak * noise
-    highest_peak = rules.max_over_image * region.values[pixel]
+    least_peak = limits.least_peak * noise
+    highest_peak = limits.max_over_image * region.values[pixel]
     if is_broad:  # it is judged against the noise on its own scale, as on a wavelet scale
         # Its narrow axis sets that scale, since imaging errors are often long, thin stripes.
         least_peak *= min(math.sqrt(2 / beam_ratios(gaussian, region.beam)[1]), 1.0)
         highest_peak = math.inf  # one pixel says little about it
 
-    flag = _position_flag(gaussian, region, rules, held, is_broad)
+    flag = _position_flag(gaussian, region, limits, held, is_broad)
     if not gaussian[PEAK] >= least_peak:
         flag |= FAINT
     if is_measured(region, gaussian[X], gaussian[Y]) and gaussian[PEAK] > highest_peak:
@@ -126,10 +126,10 @@ def flag_of(gaussian: Floats, held: bool, region: Region, rules: Rules, patch: P
         flag |= WIDE_IN_Y
     if beams > 1.5 and _seen_share(gaussian, patch) < _LEAST_SEEN:
         flag |= WIDE_IN_X | WIDE_IN_Y
-    if beams > 1.0001 * rules.max_beams:
+    if beams > 1.0001 * limits.max_beams:
         flag |= LARGE
-    if beams < rules.min_beams:
+    if beams < limits.min_beams:
         flag |= SMALL
-    if _overhangs(gaussian, region, rules.overhang_fwhm, is_broad):
+    if _overhangs(gaussian, region, limits.overhang_fwhm, is_broad):
         flag |= OVERHANGS
     return flag

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
+from hetufinder.core.arrays import Floats, Ints
+from hetufinder.core.jit import kernel
 from hetufinder.detect.background import Background
-from hetufinder.detect.segments import Segments
-from hetufinder.image.gaussians import PEAK, SHAPE, area_of, bell, deconvolved, distance2
-from hetufinder.image.radio_image import RadioImage
-from hetufinder.kernels import kernel
 from hetufinder.measure.components import Components
 from hetufinder.measure.photometry import Fluxes
+from hetufinder.sky.gaussians import PEAK, SHAPE, area_of, bell, deconvolved, distance2
+from hetufinder.sky.image import RadioImage
+from hetufinder.sky.pixel_sets import PixelSets
 
 _NARROWEST = 0.2  # of the beam's variance
 PATCH_FWHM = 1.0  # grow islands by this much to make the patches
@@ -36,7 +36,7 @@ def _templates(parts: Components, unit: Ints, beam: Floats) -> Floats:
 
 
 def forced_fluxes(
-    image: RadioImage, background: Background, patches: Segments, parts: Components, unit: Ints
+    image: RadioImage, background: Background, patches: PixelSets, parts: Components, unit: Ints
 ) -> Forced:
     """One flux for each ``unit``, a set of Gaussians that keep their ratios; jointly by island.
 
@@ -77,7 +77,7 @@ def forced_fluxes(
     rank = np.arange(count) - first[block]
     inverse = solver.solve(np.eye(rank.max() + 1)[rank])
     spread = np.add.reduceat(inverse * (rows.T @ design(blurred) @ inverse), first)[block, rank]
-    error = background.under(patches)[island, 1] * np.sqrt(np.abs(spread))
+    error = background.average_over(patches).rms[island] * np.sqrt(np.abs(spread))
 
     power = patches.sums(values**2)
     misfit = np.sum(patches.sums((values - rows @ flux) ** 2)[power > 0] / power[power > 0])

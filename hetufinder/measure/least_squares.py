@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
-from hetufinder.image.gaussians import PEAK, XX, XY, YY, X, Y, bell
-from hetufinder.kernels import subkernel
+from hetufinder.core.arrays import Floats, Ints
+from hetufinder.core.jit import subkernel
+from hetufinder.sky.gaussians import PEAK, XX, XY, YY, X, Y, bell
 
 # How free a Gaussian is: wholly; up to twice the beam's axis ratio; with the beam's shape; or with
 # the shape and place that it has, so that only its peak changes.

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hetufinder.arrays import Array, Flags, Floats, Ints
-from hetufinder.image.gaussians import PEAK, XX, XY, YY, X, Y, bell
-from hetufinder.kernels import subkernel
+from hetufinder.core.arrays import Array, Flags, Floats, Ints
+from hetufinder.core.jit import subkernel
 from hetufinder.measure.least_squares import Patch, add_to_pixels
+from hetufinder.sky.gaussians import PEAK, XX, XY, YY, X, Y, bell
 
 _SMALL_REGION_PIXELS = 700  # in its box; a fit sees all of such a region, pixel by pixel
 _BIN_SIGMA = 0.8  # the largest side of a bin, in the minor sigma of a Gaussian on it

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
+from hetufinder.core.arrays import Floats, Ints
+from hetufinder.core.errors import InputError
+from hetufinder.core.planes import map_planes, zeros_like
 from hetufinder.detect.background import Background
-from hetufinder.detect.islands import find_islands
-from hetufinder.detect.segments import Segments
-from hetufinder.errors import InputError
-from hetufinder.image.radio_image import RadioImage, collapse
+from hetufinder.detect.islands import threshold_islands
 from hetufinder.measure.components import Components
-from hetufinder.measure.fitting import fit_gaussians
-from hetufinder.measure.flags import Rules
+from hetufinder.measure.fitting import FitResult
 from hetufinder.measure.forced import PATCH_FWHM, forced_fluxes
+from hetufinder.measure.island_fits import fit_islands
 from hetufinder.measure.photometry import Fluxes
-from hetufinder.options import Options
+from hetufinder.measure.settings import PolarisationSettings
+from hetufinder.sky.cube import Cube
+from hetufinder.sky.image import RadioImage
+from hetufinder.sky.pixel_sets import PixelSets
 
 StokesPlanes = dict[str, tuple[RadioImage, Background]]
 
@@ -56,24 +57,25 @@ class Polarisation:
         )
 
 
-def stokes_planes(
-    image: RadioImage, background_of: Callable[[RadioImage], Background]
-) -> StokesPlanes:
-    """Q, U and, if it is there, V, averaged over channels as I was."""
-    if not {"Q", "U"} <= set(image.cube.stokes):
-        held = ", ".join(image.cube.stokes)
+def check_stokes(cube: Cube) -> None:
+    if not {"Q", "U"} <= set(cube.stokes):
+        held = ", ".join(cube.stokes)
         raise InputError(f"polarisation_do needs Stokes Q and U, but the image has only {held}.")
+
+
+def stokes_planes(image: RadioImage, background: Background) -> StokesPlanes:
+    """Q, U and, if it is there, V, averaged over channels as I was."""
     planes = {}
     for name in "QUV":
         if name in image.cube.stokes:
-            plane = replace(image, pixels=collapse(image.cube, name, image.weights)[0])
-            if name != "V" or not np.isnan(plane.pixels).all():
-                planes[name] = plane, background_of(plane)
+            plane = image.changed(pixels=image.cube.average(name))
+            if name != "V" or plane.measured_pixels:
+                planes[name] = plane, background.of_plane(plane)
     return planes
 
 
 def polarised_intensity(planes: StokesPlanes) -> Floats:
-    return np.hypot(planes["Q"][0].pixels, planes["U"][0].pixels)
+    return map_planes(np.hypot, planes["Q"][0].pixels, planes["U"][0].pixels)
 
 
 def _rayleigh(sigmas: float) -> float:
@@ -85,35 +87,36 @@ def with_polarised_sources(
     image: RadioImage,
     background: Background,
     planes: StokesPlanes,
-    islands: Segments,
-    gaussians: Components,
-    rules: Rules,
-    options: Options,
-) -> tuple[Segments, Components]:
-    """Adds the islands of polarised intensity that touch none in I, each with one Gaussian.
+    fit: FitResult,
+    settings: PolarisationSettings,
+) -> FitResult:
+    """Add the islands of polarised intensity that touch none in I, each with one Gaussian.
 
     Its position and shape are fitted in polarised intensity, and its flux is measured in I.
     """
-    intensity = replace(
-        image, pixels=np.where(np.isnan(image.pixels), np.nan, polarised_intensity(planes))
+    islands = fit.islands.pixels
+    pixels = polarised_intensity(planes)
+    map_planes(lambda polarised, total: polarised + 0 * total, pixels, image.pixels, out=pixels)
+    intensity = image.changed(pixels=pixels)
+    rms = map_planes(
+        lambda q, u: np.hypot(q, u) / np.float32(math.sqrt(2)),
+        planes["Q"][1].rms,
+        planes["U"][1].rms,
+        out=zeros_like(pixels),
     )
-    rms = np.hypot(planes["Q"][1].rms, planes["U"][1].rms) / np.float32(math.sqrt(2))
-    noise = replace(background, mean=np.zeros_like(rms), rms=rms)
-    edge = _rayleigh(options.pi_thresh_isl or options.thresh_isl)
-    peak = _rayleigh(options.pi_thresh_pix or options.thresh_pix)
-    new = find_islands(
-        noise.snr(intensity.pixels),
-        image.geometry.beam_area_px,
-        peak,
-        replace(options, thresh_isl=edge),
-    )
-    new = new.only(new.reduce(np.maximum, islands.id_at(new.x, new.y)) < 0)
-    rows = fit_gaussians(intensity, noise, new, rules).components
+    noise = replace(background, mean=np.broadcast_to(np.float32(0), rms.shape), rms=rms)
+    thresholds = fit.islands.settings
+    edge = _rayleigh(settings.pi_thresh_isl or thresholds.thresh_isl)
+    peak = _rayleigh(settings.pi_thresh_pix or thresholds.thresh_pix)
+    thresholds = replace(thresholds, thresh_isl=edge)
+    new = threshold_islands(noise.snr(pixels), image.geometry.beam_area_px, peak, thresholds)
+    new = new.select(new.reduce(np.maximum, islands.id_at(new.x, new.y)) < 0)
+    rows = fit_islands(intensity, noise, new, fit.limits).components
     fitted, brightest = np.unique(rows.island, return_index=True)
-    new, rows = new.only(np.isin(np.arange(len(new)), fitted)), rows[brightest]
+    new, rows = new.select(np.isin(np.arange(len(new)), fitted)), rows[brightest]
     rows = replace(rows, island=np.arange(len(rows)))
 
-    patches, _ = new.grown(image.pixels, image.geometry.beam_px, PATCH_FWHM)
+    patches, _ = new.dilate(image.pixels, image.geometry.beam_px, PATCH_FWHM)
     total = forced_fluxes(image, background, patches, rows, rows.island).fluxes
     error_ratio = total.error / rows.flux_error
     scaled = rows.rescaled(total.value / rows.flux, total.value / rows.flux)
@@ -123,21 +126,22 @@ def with_polarised_sources(
         flux=scaled.flux,
         point_flux=scaled.point_flux,
         island=rows.island + len(islands),
-        noise=background.under(new),
+        noise=background.average_over(new),
     )
-    return islands.followed_by(new), Components.stacked([gaussians, rows])
+    more_islands = replace(fit.islands, pixels=islands.followed_by(new))
+    return replace(fit, islands=more_islands, components=Components.stacked([fit.components, rows]))
 
 
 def measure_polarisation(
     image: RadioImage,
     background: Background,
     planes: StokesPlanes,
-    islands: Segments,
+    islands: PixelSets,
     gaussians: Components,
     unit: Ints,
 ) -> Polarisation:
     """All four are measured with the same shapes, so an error in those cancels in the fractions."""
-    patches, _ = islands.grown(image.pixels, image.geometry.beam_px, PATCH_FWHM)
+    patches, _ = islands.dilate(image.pixels, image.geometry.beam_px, PATCH_FWHM)
     every = {"I": (image, background)} | planes
     fluxes = {
         name: forced_fluxes(*plane, patches, gaussians, unit).fluxes

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 
-from hetufinder.arrays import Floats
-from hetufinder.image.gaussians import PEAK
-from hetufinder.kernels import subkernel
+from hetufinder.core.arrays import Floats
+from hetufinder.core.jit import subkernel
 from hetufinder.measure.covariance import gaussian_covariance
 from hetufinder.measure.deblend import COUNT, GROUP, LARGE_GROUP, Decomposition, largest_area
-from hetufinder.measure.flags import Rules, flag_of
+from hetufinder.measure.flags import FitLimits, flag_of
 from hetufinder.measure.least_squares import HELD, copy_into, fit, most_overlapping
 from hetufinder.measure.patches import Region, exchange_in_residual, gather_patch, is_seen_whole
+from hetufinder.sky.gaussians import PEAK
 
 _STIFFNESS = 4.0  # of the last fit of a lone Gaussian, in units of the beam's variance
 _STIFF_BELOW_SNR = 40.0  # above it the profile's errors outweigh the noise, and the weight fades
 
 
 @subkernel
-def polish(region: Region, found: Decomposition, k: int, rules: Rules, covariance: Floats) -> float:
+def polish(
+    region: Region, found: Decomposition, k: int, limits: FitLimits, covariance: Floats
+) -> float:
     """Refit Gaussian ``k``, fill in its ``covariance``, and return its peak as a point."""
     gaussians = found.gaussians[: found.progress[COUNT]]
     is_lone = len(gaussians) == 1
@@ -37,10 +39,10 @@ def polish(region: Region, found: Decomposition, k: int, rules: Rules, covarianc
         passes = 3 if k == 0 else 0
     for _ in range(passes):
         refit = group.copy()
-        fit(refit, modes, patch, region.beam, largest_area(region, group, rules))
+        fit(refit, modes, patch, region.beam, largest_area(region, group, limits))
         flags = 0
         for n in range(len(members)):
-            flags |= flag_of(refit[n], modes[n] == HELD, region, rules, patch)
+            flags |= flag_of(refit[n], modes[n] == HELD, region, limits, patch)
         if flags:
             break
         if exchange_in_residual(region, group, refit) > 0 and not is_lone:

@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hetufinder.arrays import Array, Flags, Floats, Ints
-from hetufinder.detect.segments import Segments
-from hetufinder.image.gaussians import PEAK, SHAPE, X, Y, area_of
-from hetufinder.kernels import kernel
-from hetufinder.measure.components import Components, log_area_gradient, spread
+from hetufinder.core.arrays import Array, Flags, Floats, Ints
+from hetufinder.core.jit import kernel
+from hetufinder.core.threads import in_threads
+from hetufinder.detect.background import Noise
+from hetufinder.measure.components import Components, log_area_gradient, propagate_error
 from hetufinder.measure.covariance import POINT_PEAK
 from hetufinder.measure.deblend import COUNT, IS_DONE, Decomposition, advance
-from hetufinder.measure.flags import Rules
+from hetufinder.measure.flags import FitLimits
 from hetufinder.measure.patches import Region
 from hetufinder.measure.polish import polish
 from hetufinder.measure.seeds import MAX_LEVELS
-from hetufinder.parallel import in_threads
+from hetufinder.sky.gaussians import PEAK, SHAPE, X, Y, area_of
+from hetufinder.sky.pixel_sets import PixelSets
 
 _BATCH_PIXELS = 8000
 _POLISHED_A_CALL = 40
@@ -28,7 +29,7 @@ _POLISHED_A_CALL = 40
 class RegionPixels:
     """Sets of pixels to be fitted. The arrays run over ``segments.index``."""
 
-    segments: Segments
+    segments: PixelSets
     values: Floats  # above the mean, in Jy/beam
     rms: Floats
     inner: Flags  # in an island
@@ -68,7 +69,7 @@ class _Work(NamedTuple):
     rejected: Floats
 
 
-def fit_regions(pixels: RegionPixels, rules: Rules, cores: int = 1) -> RegionFits:
+def fit_regions(pixels: RegionPixels, limits: FitLimits, cores: int = 1) -> RegionFits:
     """Return the Gaussians of each region.
 
     Errors are for noise whose autocorrelation is the beam; they leave out calibration.
@@ -80,7 +81,7 @@ def fit_regions(pixels: RegionPixels, rules: Rules, cores: int = 1) -> RegionFit
     no_errors = np.zeros(len(segments) + 1, np.int64), np.zeros(0), np.zeros((0, 7, 7))
     # No call takes long, so Ctrl-C is answered between them.
     while len(unfinished := np.flatnonzero(progress[:, IS_DONE] == 0)):
-        _run_batches(unfinished, work, rules, -1, no_errors, cores)
+        _run_batches(unfinished, work, limits, -1, no_errors, cores)
 
     counts = progress[:, COUNT]
     firsts = np.concatenate([[0], np.cumsum(counts)])
@@ -88,7 +89,7 @@ def fit_regions(pixels: RegionPixels, rules: Rules, cores: int = 1) -> RegionFit
     covariances = np.zeros((firsts[-1], 7, 7))
     for first in range(0, counts.max(initial=0), _POLISHED_A_CALL):
         errors = firsts, point_peaks, covariances
-        _run_batches(np.flatnonzero(counts > first), work, rules, first, errors, cores)
+        _run_batches(np.flatnonzero(counts > first), work, limits, first, errors, cores)
 
     region = np.repeat(np.arange(len(segments)), counts)
     gaussians = work.gaussians[work.slots[region] + np.arange(len(region)) - firsts[region]]
@@ -146,7 +147,7 @@ def _lay_out(pixels: RegionPixels, rms: Floats) -> _Work:
 def _run_batches(
     regions: Ints,
     work: _Work,
-    rules: Rules,
+    limits: FitLimits,
     first: int,
     errors: tuple[Ints, Floats, Floats],
     cores: int,
@@ -155,12 +156,12 @@ def _run_batches(
     largest_first = np.argsort(-sizes, kind="stable")
     cuts = np.flatnonzero(np.diff(np.cumsum(sizes[largest_first]) // _BATCH_PIXELS)) + 1
     batches = np.split(regions[largest_first], cuts)
-    in_threads(lambda batch: _run_batch(batch, work, rules, first, errors), batches, cores)
+    in_threads(lambda batch: _run_batch(batch, work, limits, first, errors), batches, cores)
 
 
 @kernel
 def _run_batch(
-    batch: Ints, work: _Work, rules: Rules, first: int, errors: tuple[Ints, Floats, Floats]
+    batch: Ints, work: _Work, limits: FitLimits, first: int, errors: tuple[Ints, Floats, Floats]
 ) -> None:
     """Advance each region, or with ``first`` from 0 up, polish its Gaussians from that one on.
 
@@ -191,11 +192,11 @@ def _run_batch(
             work.noise_excess,
         )
         if first < 0:
-            advance(region, found, rules)
+            advance(region, found, limits)
             continue
         for k in range(first, min(first + _POLISHED_A_CALL, found.progress[COUNT])):
             row = firsts[n] + k
-            point_peaks[row] = polish(region, found, k, rules, covariances[row])
+            point_peaks[row] = polish(region, found, k, limits, covariances[row])
 
 
 def _components(
@@ -220,10 +221,10 @@ def _components(
         covariance=covariances[:, :6, :6],
         beam=beams,
         flux=flux,
-        flux_error=spread(gradient, covariances[:, :6, :6]),
+        flux_error=propagate_error(gradient, covariances[:, :6, :6]),
         point_flux=point_peaks * rms,
         point_flux_error=np.sqrt(covariances[:, POINT_PEAK, POINT_PEAK]),
         island=region,
         wave=np.zeros_like(region),
-        noise=np.column_stack([np.zeros_like(rms), rms]),
+        noise=Noise(np.zeros_like(rms), rms),
     )

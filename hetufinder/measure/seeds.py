@@ -10,11 +10,11 @@ import math
 
 import numpy as np
 
-from hetufinder.arrays import Floats
-from hetufinder.image.gaussians import FWHM_PER_SIGMA, PEAK, XX, YY, X, Y, distance2
-from hetufinder.kernels import subkernel
+from hetufinder.core.arrays import Floats
+from hetufinder.core.jit import subkernel
 from hetufinder.measure.least_squares import area, beam_area, copy_into, set_to_beam
 from hetufinder.measure.patches import Region
+from hetufinder.sky.gaussians import FWHM_PER_SIGMA, PEAK, XX, YY, X, Y, distance2
 
 # A seed is the six numbers of a Gaussian, followed by these.
 SIGNIFICANCE, LEVEL = 6, 7

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hetufinder.arrays import Floats, Ints
-from hetufinder.image.gaussians import SHAPE, X, Y, area_of
+from hetufinder.core.arrays import Floats, Ints
 from hetufinder.measure.components import Components
+from hetufinder.sky.gaussians import SHAPE, X, Y, area_of
 
 _SPACING_SIGMA = 1.6  # of the pieces; their sum then ripples by 0.1%
 _REACH_SIGMA = 3.4  # the grid holds 99.7% of the flux, and is scaled to hold all
@@ -29,6 +29,8 @@ class Pieces:
 def split_large_gaussians(rows: Components, max_beams: float) -> Pieces:
     """Return the Gaussians, with each one over ``max_beams`` in area replaced by its pieces."""
     beams = area_of(rows.shape) / area_of(rows.beam)
+    if not np.any(beams > max_beams):
+        return Pieces(rows, np.arange(len(rows)), np.ones(len(rows)))
     offsets: list[Floats] = [np.zeros((1, 2))] * len(rows)
     shares: list[Floats] = [np.ones(1)] * len(rows)
     shapes = rows.shape.copy()

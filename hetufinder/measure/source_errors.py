@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats, Ints
-from hetufinder.image.gaussians import PEAK, XX, XY, YY, X, Y, area_of, value_at
-from hetufinder.kernels import kernel, subkernel
+from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.core.jit import kernel, subkernel
+from hetufinder.core.threads import in_slices
 from hetufinder.measure.components import Components
 from hetufinder.measure.covariance import fit_influence, noise_covariance
 from hetufinder.measure.least_squares import (
@@ -30,7 +30,7 @@ from hetufinder.measure.least_squares import (
     set_to_beam,
 )
 from hetufinder.measure.patches import as_patch, bins_under
-from hetufinder.parallel import in_slices
+from hetufinder.sky.gaussians import PEAK, XX, XY, YY, X, Y, area_of, value_at
 
 _MOST_GAUSSIANS = 8  # a source of more is so flexible that it acts as a plain sum of its pixels
 _EDGE_SIGMA = 0.4  # a fit sees the pixels out to about where its model falls to this

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats, Ints
+from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.core.errors import InputError
 from hetufinder.detect.background import Background
-from hetufinder.detect.segments import Segments
-from hetufinder.errors import InputError
-from hetufinder.image.cube import Cube
-from hetufinder.image.radio_image import RadioImage, quick_rms, read_plane
 from hetufinder.measure.components import Components
 from hetufinder.measure.forced import PATCH_FWHM, Forced, forced_fluxes
-from hetufinder.options import SpectrumOptions
+from hetufinder.measure.settings import SpectrumSettings
+from hetufinder.sky.cube import Cube, quick_rms
+from hetufinder.sky.image import RadioImage
+from hetufinder.sky.pixel_sets import PixelSets
 
 _NOISY_CHANNEL = 3.0  # times the median rms
 _MAX_INDEX = 20.0
@@ -40,13 +39,13 @@ class Spectra:
         )
 
 
-def channel_frequencies_of(cube: Cube, options: SpectrumOptions) -> Floats:
+def channel_frequencies_of(cube: Cube, settings: SpectrumSettings) -> Floats:
     """Checks that the cube can give spectra, before any work is done."""
     if cube.channels > 1 and cube.frequencies_hz is None:
         raise InputError(
             "spectralindex_do needs the channels' frequencies. Give frequency_sp in Hz."
         )
-    if max(options.flagchan_list, default=0) >= cube.channels:
+    if max(settings.flagchan_list, default=0) >= cube.channels:
         raise InputError(
             f"flagchan_list counts from 0, and the image has {cube.channels} channels."
         )
@@ -70,7 +69,7 @@ def power_laws(frequency_hz: Floats, flux: Floats, error: Floats) -> tuple[Float
         return index, information**-0.5
 
 
-def _significant(flux: Floats, error: Floats, options: SpectrumOptions) -> tuple[Flags, Ints]:
+def _significant(flux: Floats, error: Floats, settings: SpectrumSettings) -> tuple[Flags, Ints]:
     """Channels that pass ``specind_snr`` once averaged in runs, and how many runs pass.
 
     Each row takes the shortest run at which its typical channel would pass.
@@ -79,22 +78,22 @@ def _significant(flux: Floats, error: Floats, options: SpectrumOptions) -> tuple
     signal = weight * np.nan_to_num(flux)
     with np.errstate(divide="ignore", invalid="ignore"):
         typical = signal.sum(axis=1) / np.sqrt(weight.sum(axis=1) * (weight > 0).sum(axis=1))
-        needed = np.nan_to_num(np.ceil((options.specind_snr / typical) ** 2), nan=1)
-        length = needed.clip(1, max(min(options.specind_maxchan or channels, channels // 2), 1))
+        needed = np.nan_to_num(np.ceil((settings.specind_snr / typical) ** 2), nan=1)
+        length = needed.clip(1, max(min(settings.specind_maxchan or channels, channels // 2), 1))
         run = (
             np.arange(channels) // length[:, None].astype(int)
             + channels * np.arange(len(flux))[:, None]
         )
         sums = (np.bincount(run.ravel(), values.ravel(), flux.size) for values in (signal, weight))
-        passes = next(sums) / np.sqrt(next(sums)) >= options.specind_snr
+        passes = next(sums) / np.sqrt(next(sums)) >= settings.specind_snr
     return passes[run], passes.reshape(flux.shape).sum(axis=1)
 
 
 def _spectra(
-    frequency_hz: Floats, flux: Floats, error: Floats, options: SpectrumOptions
+    frequency_hz: Floats, flux: Floats, error: Floats, settings: SpectrumSettings
 ) -> Spectra:
-    shown, runs = _significant(flux, error, options)
-    if not options.flagchan_snr:
+    shown, runs = _significant(flux, error, settings)
+    if not settings.flagchan_snr:
         shown, runs = np.isfinite(flux), np.isfinite(flux).sum(axis=1)
     index, index_error = np.where(runs >= 2, power_laws(frequency_hz, flux, error), np.nan)
     flux, error = np.where(shown, [flux, error], np.nan)
@@ -103,11 +102,11 @@ def _spectra(
 
 def measure_spectra(
     image: RadioImage,
-    islands: Segments,
+    islands: PixelSets,
     gaussians: Components,
     source_of: Ints,
-    background_of: Callable[[RadioImage], Background],
-    options: SpectrumOptions,
+    background: Background,
+    settings: SpectrumSettings,
 ) -> tuple[Spectra, Spectra]:
     """Spectra of the Gaussians and of the sources.
 
@@ -115,31 +114,32 @@ def measure_spectra(
     and the wrong guess shifts every index. With ``beam_sp_derive`` the better fit decides.
     """
     cube = image.cube
-    frequency_hz = channel_frequencies_of(cube, options)
-    patches, _ = islands.grown(image.pixels, image.geometry.beam_px, PATCH_FWHM)
+    frequency_hz = channel_frequencies_of(cube, settings)
+    patches, _ = islands.dilate(image.pixels, image.geometry.beam_px, PATCH_FWHM)
     units = np.arange(len(gaussians)), source_of
-    unsure = options.beam_sp_derive and not cube.listed_beams and cube.channels > 1
+    unsure = settings.beam_sp_derive and not cube.lists_beams and cube.channels > 1
     shrink = frequency_hz[0] / frequency_hz
     under_mean_beam = replace(
-        gaussians, beam=gaussians.beam * np.mean(shrink[list(image.weights)] ** 2)
+        gaussians, beam=gaussians.beam * np.mean(shrink[list(cube.weights)] ** 2)
     )
     fits: dict[int, list[list[Forced]]] = {}
     noise = {}
-    for channel in sorted(set(range(cube.channels)) - set(options.flagchan_list)):
-        plane, beam = read_plane(cube, channel), cube.beam_of(channel)
+    for channel in sorted(set(range(cube.channels)) - set(settings.flagchan_list)):
+        plane, beam = cube.read_plane(channel, "I"), cube.beams[channel]
         noise[channel] = quick_rms(plane)
         if beam is None or not noise[channel] > 0:
             continue
-        view = replace(image, pixels=plane, geometry=replace(image.geometry, beam=beam))
-        guesses, background = [(view, gaussians)], background_of(view)
+        view = image.changed(pixels=plane, geometry=replace(image.geometry, beam=beam))
+        guesses = [(view, gaussians)]
+        own_background = background.of_plane(view)
         if unsure:
             shrunk = replace(view.geometry, beam=beam.scaled(shrink[channel]))
-            guesses.append((replace(view, geometry=shrunk), under_mean_beam))
+            guesses.append((view.changed(geometry=shrunk), under_mean_beam))
         fits[channel] = [
-            [forced_fluxes(seen, background, patches, rows, unit) for unit in units]
+            [forced_fluxes(seen, own_background, patches, rows, unit) for unit in units]
             for seen, rows in guesses
         ]
-    if options.flagchan_rms and fits:
+    if settings.flagchan_rms and fits:
         usual = np.median([noise[channel] for channel in fits])
         fits = {n: fit for n, fit in fits.items() if noise[n] <= _NOISY_CHANNEL * usual}
     guess = int(unsure and sum(f[1][1].misfit - f[0][1].misfit for f in fits.values()) < 0)
@@ -151,6 +151,6 @@ def measure_spectra(
                 fit[guess][kind].fluxes.value,
                 fit[guess][kind].fluxes.error,
             )
-        return _spectra(frequency_hz, flux, error, options)
+        return _spectra(frequency_hz, flux, error, settings)
 
     return spectra(0), spectra(1)

@@ -13,7 +13,7 @@ from detectron2.modeling.backbone.fpn import LastLevelMaxPool
 from detectron2.modeling.backbone.resnet import BasicStem
 from torch import Tensor, nn
 
-from hetufinder.image.picture import LOG_EXPONENT, cool_colours
+from hetufinder.sky.colours import LOG_EXPONENT, cool_colours
 
 
 def conv(inputs: int, outputs: int, *, stride: int = 1, relu: bool = True) -> nn.Module:

@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 
-from hetufinder.files import replacing
+from hetufinder.core.files import atomic_write
 from hetufinder.network.config import NetworkConfig
 from hetufinder.network.model import HetuV2
 
 
 def save_checkpoint(path: Path, model: HetuV2, **training_state: Any) -> None:
     stored = {"config": asdict(model.config), "model": model.state_dict(), **training_state}
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         torch.save(stored, draft)
 
 

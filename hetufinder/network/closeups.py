@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hetufinder.network.backbone import Residual, conv, half_precision, stretched
-from hetufinder.segment.classes import CLASSES, PAIR_SHAPE, SOURCE_SHAPE
+from hetufinder.network.interface import PAIR_SHAPE, SOURCE_SHAPE
+from hetufinder.sky.classes import CLASSES
 
 
 class CloseupHead(nn.Module):

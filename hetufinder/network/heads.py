@@ -15,7 +15,7 @@ from torchvision.ops import roi_align
 from hetufinder.network.config import NetworkConfig
 from hetufinder.network.lessons import lessons
 from hetufinder.network.transfiner import SIDES, BoxFeatures, Transfiner
-from hetufinder.segment.classes import COMPACT
+from hetufinder.sky.classes import COMPACT
 
 Features = dict[str, Tensor]
 

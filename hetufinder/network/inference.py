@@ -16,11 +16,8 @@ from detectron2.structures import Boxes
 from torch import Tensor, nn
 from torchvision.ops import nms
 
-from hetufinder.files import replacing
-from hetufinder.network.lessons import longer_side
-from hetufinder.network.model import HetuV2
-from hetufinder.segment.classes import (
-    COMPACT,
+from hetufinder.core.files import atomic_write
+from hetufinder.network.interface import (
     INPUTS,
     OUTPUTS,
     PAIR_SHAPE,
@@ -28,6 +25,9 @@ from hetufinder.segment.classes import (
     SOUGHT_PX,
     SOURCE_SHAPE,
 )
+from hetufinder.network.lessons import longer_side
+from hetufinder.network.model import HetuV2
+from hetufinder.sky.classes import COMPACT
 
 _PROPOSAL_SCORE = 0.6
 _PROPOSAL_OVERLAP = 0.5
@@ -122,7 +122,7 @@ def export_onnx(model: HetuV2, path: Path) -> None:
     axes = {name: {0: f"{name}_rows", 1: f"{name}_columns"} for name in INPUTS[:2]}
     axes |= {name: {0: f"{name}_count"} for name in (*INPUTS[3:], *OUTPUTS)}
     tile = torch.zeros(64, 96), torch.ones(16, 24, dtype=torch.bool), torch.tensor(True)
-    with replacing(path) as draft, warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with atomic_write(path) as draft, warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
             Inference(model).eval(),
             (*tile, torch.zeros(2, *PAIR_SHAPE), torch.zeros(3, *SOURCE_SHAPE)),

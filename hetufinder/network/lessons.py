@@ -10,7 +10,8 @@ import torch
 from detectron2.structures import Boxes, Instances
 from torch import Tensor
 
-from hetufinder.segment.classes import COMPACT, SMALL_PX
+from hetufinder.network.interface import SMALL_PX
+from hetufinder.sky.classes import COMPACT
 
 _PAIR_PX = 80  # how far apart two sources can be and still pass for one
 _JITTER = 0.09  # of a box's side

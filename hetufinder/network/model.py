@@ -26,7 +26,7 @@ from hetufinder.network.config import NetworkConfig
 from hetufinder.network.heads import HetuROIHeads
 from hetufinder.network.proposals import Proposals
 from hetufinder.network.transfiner import Transfiner
-from hetufinder.segment.classes import CLASSES
+from hetufinder.sky.classes import CLASSES
 
 _LEVELS = ("p2", "p3", "p4", "p5", "p6")
 

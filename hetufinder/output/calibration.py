@@ -1,149 +1,132 @@
-"""The products of ``make_skymodel``, as calibration software reads them. All are in J2000."""
+"""The products of ``make_skymodel``, as calibration software reads them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import groupby
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from hetufinder.arrays import Floats
-from hetufinder.errors import InputError, needing
-from hetufinder.findings import Findings
-from hetufinder.image.gaussians import ellipse_of, transformed
-from hetufinder.image.geometry import Geometry
-from hetufinder.measure.sources import moments
+from hetufinder.core.arrays import Array, Flags, Floats
+from hetufinder.core.errors import InputError, require_extra
+from hetufinder.output.formats.makesourcedb import calibration_lines
+from hetufinder.output.formats.model_rows import reference_frequency_hz
+from hetufinder.output.formats.tigger import tigger_lines
+from hetufinder.output.formats.wsclean import wsclean_lines
+from hetufinder.output.identity import ImageIdentity
 from hetufinder.output.images import write_plane
-from hetufinder.output.options import LayoutOptions
-from hetufinder.output.regions import casa_position, decimals_for
-from hetufinder.output.sky_models import makesourcedb_cells, reference_frequency_hz
-from hetufinder.output.table import as_token
-from hetufinder.output.writing import save_lines, writing
-from hetufinder.skymodel.model import without_model
-from hetufinder.skymodel.selection import Selection
+from hetufinder.output.settings import LayoutSettings
+from hetufinder.output.writing import RECORD_ENDING, Product, ProductPlan, write_lines
+from hetufinder.pipeline.findings import Findings, Reading
+from hetufinder.pipeline.settings import Settings
+from hetufinder.sky.image import RadioImage
+from hetufinder.skymodel.model import subtract_restored_model
+from hetufinder.skymodel.selection import Selection, select_components
+from hetufinder.skymodel.settings import SkyModelSettings
 
 
-class TextModels:
-    def __init__(self, findings: Findings, selection: Selection) -> None:
-        self.blobs, self.index = selection.components, selection.index
-        self.geometry, self.hertz = (
-            findings.image.geometry.in_j2000(),
-            reference_frequency_hz(findings),
-        )
-        base = as_token(findings.image.base)
-        self.patches = [f"{base}_h{owner + 1}" for owner in self.blobs.owner.tolist()]
-        self.names = [f"{patch}_c{n}" for n, patch in enumerate(self.patches)]
+@dataclass(frozen=True)
+class CalibrationModel:
+    """The part of a run's sky model that a calibrator is given."""
 
-    def _rows(self, *, local_north: bool) -> Iterator[tuple[str, list[float], float]]:
-        """Name; RA, Dec, flux, axes and angle; and index.
+    findings: Findings
+    settings: SkyModelSettings
 
-        Without ``local_north`` shapes are those in the plane of projection, as WSClean gives them.
-        """
-        blobs, wcs = self.blobs, self.geometry.wcs
-        at = (blobs.x, blobs.y) if local_north or wcs is None else wcs.wcs.crpix - 1
-        ellipses = ellipse_of(transformed(blobs.shape, self.geometry.jacobian(*at)))
-        values = np.column_stack([*self.geometry.to_sky(blobs.x, blobs.y), blobs.flux, *ellipses])
-        return zip(self.names, values.tolist(), self.index.tolist(), strict=True)
+    @cached_property
+    def selection(self) -> Selection:
+        found = self.findings.measurement
+        sky = self.findings.sky_model, found.sources, found.physical, found.spectra.get("srl")
+        return select_components(self.findings.image, *sky, self.settings)
 
-    def makesourcedb(self) -> Iterator[str]:
-        yield (
-            "format = Name, Type, Patch, Ra, Dec, I, MajorAxis, MinorAxis, Orientation, "
-            f"ReferenceFrequency='{self.hertz}', SpectralIndex='[]', OrientationIsAbsolute"
-        )
-        decimals, rows, blobs = (
-            decimals_for(self.geometry),
-            self._rows(local_north=True),
-            self.blobs,
-        )
-        _, first, source = np.unique(blobs.owner, return_index=True, return_inverse=True)
-        centres = moments(blobs.x, blobs.y, 0.0, np.abs(blobs.flux), source)[np.argsort(first), :2]
-        for (patch, members), *centre in zip(
-            groupby(self.patches), *self.geometry.to_sky(*centres.T), strict=False
-        ):
-            yield f", , {patch}, " + ", ".join(
-                casa_position(centre[0], centre[1], decimals=decimals)
+    def model_plane(self) -> Floats:
+        return self.selection.model.plane(self.findings.image.pixels)
+
+    def clean_mask(self) -> Flags:
+        apertures = self.findings.measurement.physical.apertures.select(self.selection.wanted)
+        mask = apertures.covered(self.findings.image.pixels)
+        pixels = self.selection.model.pixels
+        mask[pixels.y.astype(int), pixels.x.astype(int)] = True
+        return mask
+
+    def residual(self) -> Floats:
+        return subtract_restored_model(self.findings.image, self.model_plane(), self.findings.cores)
+
+    @cached_property
+    def directions(self) -> Any:
+        """LSMTool's model, in which each source of ``target_flux`` takes those nearest to it."""
+        image = self.findings.image
+        with tempfile.TemporaryDirectory() as folder:
+            write_lines(
+                path := Path(folder, "sources.skymodel"), calibration_lines(image, self.selection)
             )
-            for _, (name, (ra, dec, flux, *ellipse), index) in zip(members, rows, strict=False):
-                kind, place, shape = makesourcedb_cells(ra, dec, ellipse, decimals)
-                yield ", ".join(
-                    [
-                        name,
-                        kind,
-                        patch,
-                        *place,
-                        f"{flux:.7g}",
-                        *shape,
-                        str(self.hertz),
-                        f"[{index:.4g}]",
-                        "true",
-                    ]
-                )
-
-    def wsclean(self) -> Iterator[str]:
-        yield (
-            "Format = Name, Type, Ra, Dec, I, SpectralIndex, LogarithmicSI, "
-            f"ReferenceFrequency='{self.hertz}', MajorAxis, MinorAxis, Orientation"
-        )
-        for name, (ra, dec, flux, *ellipse), index in self._rows(local_north=False):
-            kind, place, shape = makesourcedb_cells(ra, dec, ellipse, decimals_for(self.geometry))
-            spectrum = [f"{flux:.7g}", f"[{index:.4g}]", "true", str(self.hertz)]
-            yield ",".join([name, kind, *place, *spectrum, *(shape if ellipse[0] else [""] * 3)])
-
-    def tigger(self) -> Iterator[str]:
-        yield "#format: name ra_d dec_d i emaj_d emin_d pa_d spi freq0"
-        for name, values, index in self._rows(local_north=True):
-            yield " ".join([name, *map(str, values), str(index), str(self.hertz)])
+            model = _lsmtool().load(str(path))
+        brightest = model.getColValues("I", aggregate="sum").max()
+        if brightest < self.settings.target_flux:
+            raise InputError(
+                f"No source reaches target_flux: the brightest has {brightest:.3g} Jy."
+            )
+        model.group("voronoi", targetFlux=self.settings.target_flux, method="wmean")
+        return model
 
 
-def _write_directions(stem: Path, findings: Findings, target_flux: float) -> Iterator[Path]:
-    """Each source of ``target_flux`` leads a direction, which takes the sources nearest to it."""
-    with needing("target_flux needs LSMTool (the extra 'calibration')"):
+def plan_sky_model(
+    image: RadioImage,
+    settings: Settings,
+    model: SkyModelSettings,
+    written_later: Sequence[Path] = (),
+) -> ProductPlan:
+    """Return the files to be written from a ``CalibrationModel``."""
+    reference_frequency_hz(image)
+    writers: dict[str, Callable[[Path, CalibrationModel], None]] = {
+        ".skymodel": partial(_write_text, calibration_lines),
+        "-sources.txt": partial(_write_text, wsclean_lines),
+        ".tigger.txt": partial(_write_text, tigger_lines),
+        "-model.fits": partial(_write_image, CalibrationModel.model_plane, "sky_model"),
+        "-mask.fits": partial(_write_image, CalibrationModel.clean_mask, "source_mask"),
+        "-sky-residual.fits": partial(_write_image, CalibrationModel.residual, "sky_resid"),
+    }
+    if model.target_flux:
+        _lsmtool()
+        writers |= {".directions.skymodel": _write_directions, ".directions.reg": _write_facets}
+    stem = Path(model.outdir or f"{image.base}_skymodel").expanduser() / image.base
+    products = [Product(Path(f"{stem}{ending}"), write) for ending, write in writers.items()]
+    record = Path(f"{stem}.skymodel{RECORD_ENDING}")
+    inputs = Reading(image, settings).input_files
+    return ProductPlan(products, inputs, record, ImageIdentity.of(image), written_later).checked()
+
+
+def _lsmtool() -> Any:
+    with require_extra("target_flux needs LSMTool", "calibration"):
         import lsmtool
-    geometry: Geometry = findings.image.geometry.in_j2000()
-    model = lsmtool.load(f"{stem}.skymodel")
-    brightest = model.getColValues("I", aggregate="sum").max()
-    if brightest < target_flux:
-        raise InputError(f"No source reaches target_flux: the brightest has {brightest:.3g} Jy.")
-    model.group("voronoi", targetFlux=target_flux, method="wmean")
-    with writing(path := Path(f"{stem}.directions.skymodel"), findings) as draft:
-        model.write(str(draft), addHistory=False)
-    yield path
-    width_deg = 1.1 * float(np.hypot(*(geometry.pixel_deg * geometry.size[::-1])))
+    return lsmtool
+
+
+def _write_text(
+    lines: Callable[[RadioImage, Selection], Iterator[str]], draft: Path, model: CalibrationModel
+) -> None:
+    write_lines(draft, lines(model.findings.image, model.selection))
+
+
+def _write_image(
+    draw: Callable[[CalibrationModel], Array], kind: str, draft: Path, model: CalibrationModel
+) -> None:
+    """Write it at the input's full size, which is what an imager predicts from."""
+    write_plane(draft, model.findings.image, draw(model), kind, LayoutSettings(pad_image=True))
+
+
+def _write_directions(draft: Path, model: CalibrationModel) -> None:
+    model.directions.write(str(draft), addHistory=False)
+
+
+def _write_facets(draft: Path, model: CalibrationModel) -> None:
+    geometry = model.findings.image.geometry.in_j2000()
     rows, columns = geometry.size
-    model.table.meta.update(
-        zip(("refRA", "refDec"), map(float, geometry.to_sky(columns / 2, rows / 2)), strict=True),
-        width=width_deg,
-    )
-    with writing(path := Path(f"{stem}.directions.reg"), findings) as draft:
-        lsmtool.tableio.facetRegionWriter(model.table, str(draft))
-    yield path
-
-
-def write_calibration(
-    folder: Path, findings: Findings, selection: Selection, target_flux: float | None
-) -> Iterator[Path]:
-    """Images have the input's full size, which is what an imager predicts from."""
-    stem, text = folder / findings.image.base, TextModels(findings, selection)
-    for suffix, lines in (
-        (".skymodel", text.makesourcedb),
-        ("-sources.txt", text.wsclean),
-        (".tigger.txt", text.tigger),
-    ):
-        save_lines(path := Path(f"{stem}{suffix}"), findings, lines())
-        yield path
-    model: Floats = selection.model.plane()
-    apertures = findings.measurement.physical.apertures.only(selection.wanted)
-    mask = apertures.covered()
-    mask[selection.model.pixels.y.astype(int), selection.model.pixels.x.astype(int)] = True
-    residual = without_model(findings.image, model, findings.gauge.cores)
-    for suffix, kind, plane in (
-        ("-model", "sky_model", model),
-        ("-mask", "source_mask", mask),
-        ("-sky-residual", "sky_resid", residual),
-    ):
-        with writing(path := Path(f"{stem}{suffix}.fits"), findings) as draft:
-            write_plane(draft, findings.image, plane, kind, LayoutOptions(pad_image=True))
-        yield path
-    if target_flux:
-        yield from _write_directions(stem, findings, target_flux)
+    ra, dec = geometry.to_sky(columns / 2, rows / 2)
+    width_deg = 1.1 * float(np.hypot(*(geometry.pixel_deg * [columns, rows])))
+    table = model.directions.table
+    table.meta.update(refRA=float(ra), refDec=float(dec), width=width_deg)
+    _lsmtool().tableio.facetRegionWriter(table, str(draft))

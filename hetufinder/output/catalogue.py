@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
-from hetufinder.findings import Findings
-from hetufinder.image.geometry import Geometry
-from hetufinder.output.columns import gaussian_table, source_table
-from hetufinder.output.hetu_columns import hetu_table
-from hetufinder.output.options import ContentOptions
-from hetufinder.output.table import Table, as_token
+from hetufinder.catalog.columns import Columns
+from hetufinder.catalog.tables import catalogue_columns
+from hetufinder.output.settings import ContentSettings
+from hetufinder.output.text import as_token
+from hetufinder.pipeline.findings import Findings
+from hetufinder.sky.geometry import Geometry
 
 
 @dataclass(frozen=True)
 class Catalogue:
     findings: Findings
-    kind: str
-    options: ContentOptions
+    kind: str  # "gaul", "srl" or "hetu"
+    options: ContentSettings
 
     @cached_property
-    def table(self) -> Table:
-        if self.kind == "hetu":
-            table = hetu_table(self.findings)
-        else:
-            table = (gaussian_table if self.kind == "gaul" else source_table)(
-                self.findings, self.options
-            )
-        return table.calibrated(self.findings.jansky)
+    def table(self) -> Columns:
+        return self.table_in_frame_of(self.findings.image.geometry)
+
+    def table_in_frame_of(self, geometry: Geometry) -> Columns:
+        measurement = self.findings.measurement.in_frame_of(geometry)
+        if measurement is self.findings.measurement and "table" in vars(self):
+            return self.table
+        extras = {"incl_chan": self.options.incl_chan, "incl_empty": self.options.incl_empty}
+        return catalogue_columns(measurement, self.kind, **extras)
 
     def names(self, root: str | None = None) -> list[str]:
         """Of the Gaussians or sources."""
@@ -37,11 +38,3 @@ class Catalogue:
             return [f"{base}_i{island}_s{source}" for island, source in zip(*ids, strict=True)]
         rows = zip(table["Wave_id"].tolist(), *ids, table["Gaus_id"].tolist(), strict=True)
         return [f"{base}_w{wave}_i{island}_s{source}_g{n}" for wave, island, source, n in rows]
-
-    def with_geometry(self, geometry: Geometry) -> Catalogue:
-        """The same rows in the frame of ``geometry``."""
-        image = self.findings.image
-        if geometry.frame.is_equivalent_frame(image.geometry.frame):
-            return self
-        gauge = replace(self.findings.gauge, image=replace(image, geometry=geometry))
-        return replace(self, findings=replace(self.findings, gauge=gauge))

@@ -3,56 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
 
-from hetufinder import __version__
-from hetufinder.arrays import Array, Floats
-from hetufinder.errors import Unavailable
-from hetufinder.findings import Findings
-from hetufinder.image.casa import as_casa
-from hetufinder.image.header import header_text
-from hetufinder.image.radio_image import RadioImage
-from hetufinder.output.options import LayoutOptions
+from hetufinder.core.arrays import Array
+from hetufinder.core.planes import zeros_like
+from hetufinder.core.version import __version__
+from hetufinder.output.formats.fits import write_hdu
+from hetufinder.output.settings import LayoutSettings
+from hetufinder.pipeline.findings import PLANE_UNITS, Reading
+from hetufinder.read.casa import as_casa
+from hetufinder.read.header import header_text
+from hetufinder.sky.image import RadioImage
 
 _BAND_PIXELS = 2**18
 _GAP_BEAMS = 1.5
-_UNITS = {
-    "island_mask": "",
-    "source_mask": "",
-    "snr": "",
-    "island_number": "",
-    "sky_model": "Jy/pixel",
-}
-
-
-def _polarised_intensity(findings: Findings) -> Floats:
-    if (plane := findings.measurement.polarised_intensity) is None:
-        raise Unavailable("There is no image of polarised intensity without polarisation_do=True.")
-    return plane
-
-
-PLANES: dict[str, Callable[[Findings], Array]] = {
-    "ch0": lambda f: f.image.pixels,
-    "rms": lambda f: f.blanked(f.detection.background.rms),
-    "mean": lambda f: f.blanked(f.detection.background.mean),
-    "island_mask": lambda f: f.detection.islands.covered(),
-    "gaus_model": Findings.gaussian_model,
-    "gaus_resid": Findings.gaussian_residual,
-    "pi": _polarised_intensity,
-    "source_mask": lambda f: f.measurement.physical.masks.labels() + 1,
-    "sky_model": lambda f: f.sky_model.plane(),
-    "sky_resid": Findings.sky_residual,
-    # Only output_all writes the rest.
-    "snr": lambda f: f.detection.background.snr(f.image.pixels),
-    "island_number": lambda f: f.detection.islands.labels(),
-    "detection_rms": lambda f: f.blanked(f.detection.detection_background.rms),
-    "detection_mean": lambda f: f.blanked(f.detection.detection_background.mean),
-}
 
 
 def _dilated(mask: Array, by_px: int, beam_px: float) -> Array:
@@ -66,7 +34,7 @@ def _dilated(mask: Array, by_px: int, beam_px: float) -> Array:
 
 def image_header(image: RadioImage, kind: str, *, padded: bool = False) -> fits.Header:
     cube, geometry = image.cube, image.geometry
-    wcs = cube.axes.wcs if padded else geometry.wcs
+    wcs = image.origin.full_wcs if padded else geometry.wcs
     if wcs is None:
         return fits.Header()
     header = wcs.to_header(relax=wcs.has_distortion)
@@ -88,7 +56,7 @@ def image_header(image: RadioImage, kind: str, *, padded: bool = False) -> fits.
     )
     width_hz = cube.channel_width_hz
     if cube.channels > 1 and frequencies is not None:
-        width_hz = float(np.mean(np.diff(frequencies))) * (1 if spans_input else len(image.weights))
+        width_hz = float(np.mean(np.diff(frequencies))) * (1 if spans_input else len(cube.weights))
     header.update(CTYPE3="STOKES", CRVAL3=1.0, CRPIX3=1.0, CDELT3=1.0, CUNIT3="")
     header.update(
         CTYPE4="FREQ", CRVAL4=first_hz or 0.0, CRPIX4=1.0, CDELT4=width_hz or 1.0, CUNIT4="Hz"
@@ -96,15 +64,15 @@ def image_header(image: RadioImage, kind: str, *, padded: bool = False) -> fits.
     if image.frequency_hz:
         header["RESTFRQ"] = image.frequency_hz
     header["EQUINOX"] = geometry.equinox
-    header["SPECSYS"] = header_text(cube.stored.header, "SPECSYS") or "TOPOCENT"
+    header["SPECSYS"] = header_text(image.origin.header, "SPECSYS") or "TOPOCENT"
     header.update(
         {
-            key: cube.stored.header[key]
+            key: image.origin.header[key]
             for key in ("TELESCOP", "OBJECT")
-            if key in cube.stored.header
+            if key in image.origin.header
         }
     )
-    header["BUNIT"] = _UNITS.get(kind, "Jy/beam")
+    header["BUNIT"] = PLANE_UNITS.get(kind, "Jy/beam")
     if kind not in ("island_mask", "source_mask"):
         beam = geometry.beam
         header.update(BMAJ=beam.major_deg, BMIN=beam.minor_deg, BPA=beam.pa_deg)
@@ -112,34 +80,34 @@ def image_header(image: RadioImage, kind: str, *, padded: bool = False) -> fits.
     return header
 
 
-def write_image(path: Path, findings: Findings, kind: str, options: LayoutOptions) -> None:
-    image, plane = findings.image, PLANES[kind](findings)
-    if kind == "island_mask" and options.mask_dilation:
-        plane = _dilated(plane, options.mask_dilation, image.geometry.beam_major_px)
-    write_plane(path, image, plane, kind, options)
+def write_image(path: Path, results: Reading, kind: str, layout: LayoutSettings) -> None:
+    image = results.image
+    plane = results.plane_values(kind)
+    if kind == "island_mask" and layout.mask_dilation:
+        plane = _dilated(plane, layout.mask_dilation, image.geometry.beam_major_px)
+    write_plane(path, image, plane, kind, layout)
 
 
 def write_plane(
-    path: Path, image: RadioImage, plane: Array, kind: str, options: LayoutOptions
+    path: Path, image: RadioImage, plane: Array, kind: str, layout: LayoutSettings
 ) -> None:
-    if options.pad_image and plane.shape != image.cube.full_size:
-        whole = np.zeros(image.cube.full_size, np.float32)
-        whole[image.cube.window] = plane
+    if layout.pad_image and plane.shape != image.origin.full_size:
+        whole = zeros_like(image.pixels, shape=image.origin.full_size)
+        whole[image.origin.window] = plane
         plane = whole
     leading = (image.cube.channels, len(image.cube.stokes)) if kind == "island_mask" else (1, 1)
-    header = image_header(image, kind, padded=options.pad_image)
-    with as_casa(path) if options.img_format == "casa" else nullcontext(path) as target:
-        stream_bands(target, header, (*leading, *plane.shape), [plane] * math.prod(leading))
+    header = image_header(image, kind, padded=layout.pad_image)
+    with as_casa(path) if layout.img_format == "casa" else nullcontext(path) as target:
+        _write_planes(target, header, leading, plane)
 
 
-def stream_bands(
-    path: Path, cards: fits.Header, shape: tuple[int, ...], bands: Iterable[Array]
-) -> None:
-    """A few rows at a time, since a converted copy of a whole mosaic would not fit beside it."""
-    header = fits.PrimaryHDU(np.broadcast_to(np.float32(0), shape)).header
+def _write_planes(path: Path, cards: fits.Header, leading: tuple[int, int], plane: Array) -> None:
+    """Write ``plane`` once for each element of the ``leading`` axes, a few rows at a time."""
+    header = fits.PrimaryHDU(np.broadcast_to(np.float32(0), (*leading, *plane.shape))).header
     header.extend(cards)
-    rows = max(_BAND_PIXELS // shape[-1], 1)
-    with fits.StreamingHDU(str(path), header) as stream:
-        for band in bands:
-            for first in range(0, len(band), rows):
-                stream.write(band[first : first + rows].astype(">f4"))
+    rows = max(_BAND_PIXELS // plane.shape[1], 1)
+    starts = list(range(0, len(plane), rows)) * math.prod(leading)
+    with path.open("wb") as file:
+        write_hdu(
+            file, header, (plane[first : first + rows].astype(">f4", "C").data for first in starts)
+        )

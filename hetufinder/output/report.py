@@ -17,19 +17,16 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from PIL import Image
 
-from hetufinder.detect.islands import find_islands
-from hetufinder.files import replacing
-from hetufinder.findings import Findings
-from hetufinder.output.catalogue import Catalogue
-from hetufinder.output.figures import report_figure
-from hetufinder.output.options import ContentOptions
-from hetufinder.output.outlines import COLOURS
+from hetufinder.catalog.columns import Columns
+from hetufinder.catalog.outlines import COLOURS
+from hetufinder.catalog.tables import catalogue_columns
+from hetufinder.detect.islands import threshold_islands
 from hetufinder.output.summary import summary_lines
-from hetufinder.output.table import Table
-from hetufinder.output.writing import check_target
-from hetufinder.segment.classes import CLASSES, COMPACT, UNCLASSIFIED
+from hetufinder.pipeline.findings import Findings
+from hetufinder.plot.panels import report_figure
+from hetufinder.sky.classes import CLASSES, COMPACT, UNCLASSIFIED
 
-Digest = dict[str, Any]
+ReportData = dict[str, Any]
 
 _SNR_EDGES = np.array([0, 4, 4.5, 5, 5.5, 6, 6.5, 7, 8, 10, 15, 30, np.inf])
 _GALLERY, _ROWS = 28, 2000
@@ -66,7 +63,9 @@ def _thumbnail(findings: Findings, n: int) -> str:
         indexing="ij",
     )
     levels = (
-        np.arcsinh(np.nan_to_num(findings.image.pixels[y, x]) / physical.components.noise[n, 1] / 3)
+        np.arcsinh(
+            np.nan_to_num(findings.image.pixels[y, x]) / physical.components.noise.rms[n] / 3
+        )
         + 0.8
     )
     tint = np.where(
@@ -81,13 +80,16 @@ def _thumbnail(findings: Findings, n: int) -> str:
     )
 
 
-def digest_of(findings: Findings, hetu: Table) -> Digest:
+def report_data(findings: Findings) -> ReportData:
     """What a report needs beyond the catalogue, as plain data."""
-    detection, image, peaks = findings.detection, findings.image, {}
-    snr = detection.background.snr(image.pixels)
-    for name, plane in (("positive", snr), ("negative", -snr)):
-        islands = find_islands(
-            plane, image.geometry.beam_area_px, detection.thresh_pix, findings.options
+    image = findings.image
+    hetu = catalogue_columns(findings.measurement, "hetu")
+    peaks = {}
+    snr = findings.background.snr(image.pixels)
+    for name in ("positive", "negative"):
+        plane = snr if name == "positive" else np.negative(snr, out=snr)
+        islands = threshold_islands(
+            plane, image.geometry.beam_area_px, findings.thresh_pix, findings.settings.islands
         )
         peaks[name] = np.histogram(islands.reduce(np.maximum, islands.values(plane)), _SNR_EDGES)[
             0
@@ -110,7 +112,7 @@ def digest_of(findings: Findings, hetu: Table) -> Digest:
     return peaks | {"gallery": gallery}
 
 
-def _statistics(hetu: Table, positive: np.ndarray, negative: np.ndarray) -> Figure:
+def _statistics(hetu: Columns, positive: np.ndarray, negative: np.ndarray) -> Figure:
     figure = Figure((15, 4.4), layout="constrained")
     counts, ratios, reliability = figure.subplots(1, 3)
     shown = (hetu["int_flux"] > 0) & (hetu["peak_flux"] > 0)
@@ -120,7 +122,7 @@ def _statistics(hetu: Table, positive: np.ndarray, negative: np.ndarray) -> Figu
             flux, np.geomspace(flux.min() / 1.1, flux.max() * 1.1, 25), log=True, color="0.4"
         )
         for label in (name for name in COLOURS if name in hetu["label"][shown]):
-            rows = hetu.only(shown & (hetu["label"] == label))
+            rows = hetu.select(shown & (hetu["label"] == label))
             ratios.scatter(
                 rows["peak_flux"] / rows["local_rms"],
                 rows["int_flux"] / rows["peak_flux"],
@@ -157,17 +159,17 @@ def _cell(name: str, value: Any) -> str:
     )
 
 
-def _write(path: Path, hetu: Table, digests: Sequence[Digest], **page: Any) -> None:
+def _write(path: Path, hetu: Columns, reports: Sequence[ReportData], **page: Any) -> None:
     positive, negative = (
-        sum((np.array(one[name]) for one in digests), np.zeros(len(_SNR_EDGES) - 1, int))
+        sum((np.array(one[name]) for one in reports), np.zeros(len(_SNR_EDGES) - 1, int))
         for name in ("positive", "negative")
     )
-    named = {entry["name"]: entry for one in digests for entry in one["gallery"]}
+    named = {entry["name"]: entry for one in reports for entry in one["gallery"]}
     gallery = sorted(
         (entry for name, entry in named.items() if name in set(hetu["source_name"])),
         key=lambda entry: -entry["flux"],
     )
-    brightest = hetu.only(np.argsort(-hetu["int_flux"], kind="stable")[:_ROWS])
+    brightest = hetu.select(np.argsort(-hetu["int_flux"], kind="stable")[:_ROWS])
     rows = [list(map(_cell, _SHOWN, row)) for row in brightest.rows(*_SHOWN)]
     names = [f"{name} ({hetu.units[name]})" if hetu.units[name] else name for name in _SHOWN]
     page["pictures"].append(("Statistics", _encoded(_statistics(hetu, positive, negative).savefig)))
@@ -179,35 +181,24 @@ def _write(path: Path, hetu: Table, digests: Sequence[Digest], **page: Any) -> N
     template = jinja2.Template(
         files("hetufinder.output").joinpath("report.html").read_text("utf-8"), autoescape=True
     )
-    with replacing(path) as draft:
-        draft.write_text(
-            template.render(page, gallery=gallery[:_GALLERY], reliability=reliability),
-            "utf-8",
-            "backslashreplace",
-        )
+    page_text = template.render(page, gallery=gallery[:_GALLERY], reliability=reliability)
+    path.write_text(page_text, "utf-8", "backslashreplace")
 
 
-def write_image_report(path: Path, findings: Findings) -> Digest:
-    check_target(path, findings)
-    hetu = Catalogue(findings, "hetu", ContentOptions()).table
-    digest, pictures = (
-        digest_of(findings, hetu),
-        [("Sources, noise and residual", _encoded(report_figure(findings).savefig))],
-    )
+def write_image_report(path: Path, findings: Findings) -> None:
     _write(
         path,
-        hetu,
-        [digest],
+        catalogue_columns(findings.measurement, "hetu"),
+        [report_data(findings)],
         title=findings.image.name,
         summary=summary_lines(findings),
-        pictures=pictures,
+        pictures=[("Sources, noise and residual", _encoded(report_figure(findings).savefig))],
         tables=[],
     )
-    return digest
 
 
 def write_batch_report(
-    path: Path, hetu: Table, digests: Sequence[Digest], outcomes: UserTable
+    path: Path, hetu: Columns, reports: Sequence[ReportData], outcomes: UserTable
 ) -> None:
     classes = ", ".join(
         f"{count} {label}" for label, count in Counter(hetu["label"].tolist()).most_common()
@@ -221,7 +212,7 @@ def write_batch_report(
     _write(
         path,
         hetu,
-        digests,
+        reports,
         title="Batch",
         summary=summary,
         pictures=[],

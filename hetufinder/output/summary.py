@@ -1,96 +1,61 @@
-"""What a run tells its user: progress on a terminal, and a few lines at the end."""
+"""What a run tells its user in a few lines, and the log that it appends them to."""
 
 from __future__ import annotations
 
-import sys
-import threading
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
-from numba.core import event
-
-from hetufinder.findings import Findings
-from hetufinder.segment.classes import CLASSES, DIFFUSE, UNCLASSIFIED
+from hetufinder.core.fields import Values
+from hetufinder.core.version import __version__
+from hetufinder.pipeline.findings import Detection, Findings, Reading
+from hetufinder.pipeline.settings import idle_options
 
 
-class _CompileNotice(event.Listener):
-    def __init__(self, say: Callable[[str], object]) -> None:
-        self.say, self.said = say, False
-
-    def on_start(self, event: event.Event) -> None:
-        if not self.said:
-            self.said = True
-            self.say("Compiling for this machine. That happens once, and takes about 20 seconds.")
-
-    def on_end(self, event: event.Event) -> None:
-        """Nothing to add."""
-
-
-def compile_notice(
-    *, quiet: bool, say: Callable[..., object] = print
-) -> AbstractContextManager[Any]:
-    """Within it, the first kernel to be compiled says so."""
-    listener = _CompileNotice(lambda text: quiet or say(text, file=sys.stderr))
-    return event.install_listener("numba:compile", listener)
-
-
-def _bar(**style: Any) -> Any:
-    """On a terminal only; without tqdm's monitor thread and process lock, which outlive it."""
-    from tqdm import tqdm
-
-    return type("Bar", (tqdm,), {"monitor_interval": 0, "_lock": threading.RLock()})(
-        leave=False, disable=None, **style
-    )
-
-
-@contextmanager
-def counting(total: int, unit: str, *, quiet: bool) -> Iterator[Callable[[], object]]:
-    """A function to call as each of ``total`` things is done."""
-    if quiet:
-        yield lambda: None
-        return
-    with _bar(total=total, unit=f" {unit}") as bar:
-        yield bar.update
-
-
-@contextmanager
-def progress(stages: Sequence[str], *, quiet: bool) -> Iterator[Callable[[str], None]]:
-    """A function to call with the name of each stage as it begins."""
-    if quiet:
-        yield lambda stage: None
-        return
-    with _bar(total=len(stages), bar_format="{desc:<11}{bar:30} {n}/{total} [{elapsed}]") as bar:
-
-        def announce(stage: str) -> None:
-            bar.n = stages.index(stage)
-            bar.set_description_str(stage)
-
-        with compile_notice(quiet=False, say=bar.write):
-            yield announce
-
-
-def summary_lines(findings: Findings) -> list[str]:
-    image = findings.image
-    (rows, columns), beam = image.pixels.shape, image.geometry.beam
-    scale, unit = (1, "px") if image.is_picture else (3600, "arcsec")
-    axes = f"{scale * beam.major_deg:.4g} x {scale * beam.minor_deg:.4g} {unit}"
-    about = f"{image.name}: {columns} x {rows} pixels, beam {axes}"
-    lines = [about + (f", {image.frequency_hz / 1e6:.6g} MHz" if image.frequency_hz else "")]
-    if (detection := findings.detected) is not None:
-        noise = "" if image.is_picture else f"median rms {findings.typical_rms:.3g} Jy/beam, "
-        lines.append(
-            f"{noise}{len(detection.islands)} islands above {detection.thresh_pix:.3g} sigma"
+def summary_lines(results: Reading) -> list[str]:
+    image = results.image
+    lines = [image.describe(), *image.origin.notes]
+    if isinstance(results, Detection):
+        noise = (
+            "" if image.is_picture else f"median rms {results.background.typical_rms:.3g} Jy/beam, "
         )
-    if (found := findings.measured) is not None:
+        lines.append(
+            f"{noise}{len(results.islands.pixels)} islands above {results.thresh_pix:.3g} sigma"
+        )
+    if isinstance(results, Findings):
+        found = results.measurement
         flux = "" if image.is_picture else f", {found.gaussians.flux.sum():.4g} Jy in all"
         lines.append(f"{len(found.gaussians)} Gaussians in {len(found.sources)} sources{flux}")
-        counts = Counter(found.physical.label.tolist())
-        classes = ", ".join(
-            f"{counts[name]} {name}" for name in (*CLASSES, DIFFUSE, UNCLASSIFIED) if counts[name]
-        )
-        lines.append(
-            f"{len(found.physical)} physical sources" + (f": {classes}" if classes else "")
-        )
-    return lines + [f"Warning: {warning}" for warning in findings.warnings]
+        labels = f": {found.physical.count_labels()}" if len(found.physical) else ""
+        lines.append(f"{len(found.physical)} physical sources{labels}")
+    return lines + [f"Warning: {warning}" for warning in results.warnings]
+
+
+class RunLog:
+    """One entry of the log that PyBDSF's callers expect, ``IMAGE.pybdsf.log``."""
+
+    def __init__(self, folder: Path | None, image_name: str, changed: Values) -> None:
+        """Begin an entry for a run with the ``changed`` options. It is kept only in a folder."""
+        self._path = folder and folder.expanduser() / f"{image_name}.pybdsf.log"
+        self._changed = changed
+        self._began = time.perf_counter()
+
+    def finish(self, results: Reading) -> list[str]:
+        """Append the summary of a run, and return its lines."""
+        notes = [f"Note: {note}" for note in idle_options(self._changed)]
+        seconds = time.perf_counter() - self._began
+        lines = [*notes, *summary_lines(results), f"took {seconds:.2f} s"]
+        self.append(lines)
+        return lines
+
+    def append(self, lines: Iterable[str]) -> None:
+        """Append an entry. A folder that cannot be written to costs the log, and not the run."""
+        if self._path is None:
+            return
+        heading = f"=== hetufinder {__version__}, {time.strftime('%Y-%m-%d %H:%M:%S')} ==="
+        options = (f"{name} = {value!r}" for name, value in self._changed.items())
+        with suppress(OSError, ValueError):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+                file.write("\n".join([heading, *options, *lines, "", ""]))

@@ -9,9 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from hetufinder.arrays import Array, Flags, Floats
-from hetufinder.errors import InputError
-from hetufinder.segment.classes import INPUTS, OUTPUTS, PAIR_SHAPE, SOUGHT_PX, SOURCE_SHAPE, STRIDE
+from hetufinder.core.arrays import Array, Flags, Floats
+from hetufinder.core.errors import InputError
+from hetufinder.network.interface import (
+    INPUTS,
+    OUTPUTS,
+    PAIR_SHAPE,
+    SOUGHT_PX,
+    SOURCE_SHAPE,
+    STRIDE,
+)
 
 SHIPPED_MODEL = Path(__file__).with_name("hetu-small.onnx")
 SHIPPED_CHECKPOINT = SHIPPED_MODEL.with_suffix(".pt")
@@ -30,13 +37,14 @@ class Backend:
     predict: Callable[[Sequence[Array]], Sequence[Floats]]  # from INPUTS to OUTPUTS
     core_px: int
     halo_px: int
+    parallel_calls: int | None = None  # that a cluster can take; None for one on each core
 
     def run(
-        self, snr: Floats, sought: Flags | None = None, *, all_masks: bool = True
+        self, snr: Floats, search_mask: Flags | None = None, *, all_masks: bool = True
     ) -> Sequence[Floats]:
-        if sought is None:
-            sought = np.ones(snr[::SOUGHT_PX, ::SOUGHT_PX].shape, bool)
-        return self.predict([snr, sought, np.array(all_masks), _NO_PAIR, _NO_SOURCE])[:4]
+        if search_mask is None:
+            search_mask = np.ones(snr[::SOUGHT_PX, ::SOUGHT_PX].shape, bool)
+        return self.predict([snr, search_mask, np.array(all_masks), _NO_PAIR, _NO_SOURCE])[:4]
 
     def links(self, pairs: Floats) -> Floats:
         return self.predict([*_NO_TILE, pairs, _NO_SOURCE])[4]

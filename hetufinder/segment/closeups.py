@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from hetufinder.arrays import Array, Floats, Ints
-from hetufinder.segment.classes import PAIR_SHAPE, SOURCE_SHAPE
-from hetufinder.segment.view import View
+from hetufinder.core.arrays import Array, Floats, Ints
+from hetufinder.network.interface import PAIR_SHAPE, SOURCE_SHAPE
+from hetufinder.segment.resampling import NetworkInput
 
 _PEAK_CELL = 11  # from the middle of a pair's close-up
 _SOURCE_CELLS = 40  # that a source's length fills
@@ -35,7 +35,7 @@ def _scale(length_px: Floats, like: Floats) -> Floats:
     return np.broadcast_to(np.log(length_px / 20).reshape(-1, 1, 1), like.shape)
 
 
-def pair_closeups(view: View, first: Array, second: Array) -> Floats:
+def pair_closeups(network_input: NetworkInput, first: Array, second: Array) -> Floats:
     """(n, *PAIR_SHAPE) of peaks at these places in the view, of which the first is the brighter.
 
     The peaks always fall on the same two cells. Cells are finest there, and widen to reach whatever
@@ -48,13 +48,15 @@ def pair_closeups(view: View, first: Array, second: Array) -> Floats:
     half = length / 2 + np.hstack([-inner, outer])
     across = _widening(_cells(PAIR_SHAPE[1]), np.maximum(0.5 * length, 17), 3)
     heading = np.exp(1j * np.angle(second - first))
-    snr = view.patches((first + second) / 2, heading, np.hstack([-half[:, ::-1], half]), across)
+    snr = network_input.patches(
+        (first + second) / 2, heading, np.hstack([-half[:, ::-1], half]), across
+    )
     return np.stack([snr, _scale(length, snr)], axis=1, dtype=np.float32)
 
 
-def source_closeup(view: View, x: Ints, y: Ints) -> Floats:
+def source_closeup(network_input: NetworkInput, x: Ints, y: Ints) -> Floats:
     """``SOURCE_SHAPE`` of the source that has these pixels of the image, along its major axis."""
-    places = view.places(x, y)
+    places = network_input.places(x, y)
     heading = np.exp(0.5j * np.angle(np.sum((places - places.mean()) ** 2)))
     flat = places / heading
     low, high = complex(flat.real.min(), flat.imag.min()), complex(flat.real.max(), flat.imag.max())
@@ -66,8 +68,10 @@ def source_closeup(view: View, x: Ints, y: Ints) -> Floats:
     corner = np.array([x.min(), y.min()]) - 3
     mask = np.zeros((y.max() - corner[1] + 4, x.max() - corner[0] + 4), np.float32)
     mask[y - corner[1], x - corner[0]] = 1
-    outline = replace(view, snr=mask, offset=view.offset + view.matrix @ corner)
-    snr = view.patches(*grid)
+    outline = replace(
+        network_input, snr=mask, offset=network_input.offset + network_input.matrix @ corner
+    )
+    snr = network_input.patches(*grid)
     planes = [
         snr,
         _scale(np.minimum(_SOURCE_CELLS * cell, _LONGEST_PX), snr),

@@ -14,12 +14,13 @@ from itertools import compress, pairwise, product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hetufinder.arrays import Array, Flags, Floats
-from hetufinder.detect.segments import Segments
-from hetufinder.parallel import in_threads
+from hetufinder.core.arrays import Array, Flags, Floats
+from hetufinder.core.threads import in_threads
+from hetufinder.network.interface import SMALL_PX, SOUGHT_PX, STRIDE
 from hetufinder.segment.backends import Backend
-from hetufinder.segment.classes import COMPACT, SMALL_PX, SOUGHT_PX, STRIDE
-from hetufinder.segment.view import CoarseView, View
+from hetufinder.segment.resampling import DownsampledInput, NetworkInput
+from hetufinder.sky.classes import COMPACT
+from hetufinder.sky.pixel_sets import PixelSets
 
 _GIANT_PX = 45  # in a coarse pass; the pass before it sees three times that
 _GIANT_SCORE = 0.5
@@ -59,7 +60,7 @@ def _cells_about(points: Array, extent: Array) -> Flags:
 
 def instances_in(
     tile: Floats,
-    sought: Flags,
+    search_mask: Flags,
     backend: Backend,
     origin: ArrayLike = (0, 0),
     all_masks: bool = False,
@@ -68,15 +69,15 @@ def instances_in(
 
     ``all_masks`` has the network outline those too, which takes a quarter longer.
     """
-    boxes, classes, coarse, refined = backend.run(tile, sought, all_masks=all_masks)
+    boxes, classes, coarse, refined = backend.run(tile, search_mask, all_masks=all_masks)
     masks = list(coarse) if all_masks else [_OVAL] * len(boxes)
     for n, mask in zip(np.flatnonzero(classes.argmax(axis=1) != COMPACT), refined, strict=True):
         masks[n] = mask
     return list(map(Instance, boxes + np.tile(origin, 2) - 0.5, classes, masks))
 
 
-def find_instances(
-    view: View | CoarseView,
+def detect_instances(
+    network_input: NetworkInput | DownsampledInput,
     x: Array,
     y: Array,
     backend: Backend,
@@ -85,7 +86,7 @@ def find_instances(
     cores: int = 1,
 ) -> list[Instance]:
     """Instances near the emission at the view's pixels ``(x, y)``; other sky is skipped."""
-    down, across = _cuts(view.size, backend.core_px)
+    down, across = _cuts(network_input.size, backend.core_px)
     halo = backend.halo_px
     limits = np.array([across[-1][1], down[-1][1]])
 
@@ -101,8 +102,10 @@ def find_instances(
         origin = np.maximum(first - halo, 0).astype(int)
         extent = np.minimum(last + halo, limits).astype(int) - origin
         own = (emission >= low[:, None] - SMALL_PX) & (emission < high[:, None] + SMALL_PX)
-        sought = _cells_about(emission[:, own.all(axis=0)] - origin[:, None], extent)
-        found = instances_in(view.tile(*origin, *extent), sought, backend, origin, all_masks)
+        search_mask = _cells_about(emission[:, own.all(axis=0)] - origin[:, None], extent)
+        found = instances_in(
+            network_input.tile(*origin, *extent), search_mask, backend, origin, all_masks
+        )
         corners = np.array([one.box for one in found]).reshape(-1, 2, 2)
         centres = corners.mean(axis=1).clip(0, limits - 1)
         return list(compress(found, np.all((centres >= low) & (centres < high), axis=1)))
@@ -110,20 +113,20 @@ def find_instances(
     return [one for tile in in_threads(run_tile, product(down, across), cores) for one in tile]
 
 
-def find_giants(
-    view: View, islands: Segments, backend: Backend, *, cores: int = 1
+def find_large_instances(
+    network_input: NetworkInput, islands: PixelSets, backend: Backend, *, cores: int = 1
 ) -> list[Instance]:
     """Sources too large for the network, from passes at a third and a ninth of the resolution.
 
     Only the sky around very large ``islands`` is searched, and only instances that they span count:
     at such a resolution the field is crowded, and chance pairs look like doubles.
     """
-    large = islands.only(islands.areas * np.linalg.det(view.matrix) > _LOBE_PX)
-    x, y = view.from_image(large.x, large.y)
+    large = islands.select(islands.areas * np.linalg.det(network_input.matrix) > _LOBE_PX)
+    x, y = network_input.from_image(large.x, large.y)
 
     def search(shrink: int) -> list[Instance]:
-        coarse, giants = CoarseView(view, shrink), []
-        for one in find_instances(
+        coarse, giants = DownsampledInput(network_input, shrink), []
+        for one in detect_instances(
             coarse, x / shrink, y / shrink, backend, cores=max(cores // 2, 1)
         ):
             x0, y0, x1, y1 = box = (one.box + 0.5) * shrink - 0.5
@@ -135,5 +138,5 @@ def find_giants(
                 giants.append(Instance(box, one.classes, one.mask, shrink))
         return giants
 
-    shrinks = [n for n in (3, 9) if len(large) and max(view.size) >= n * _GIANT_PX]
+    shrinks = [n for n in (3, 9) if len(large) and max(network_input.size) >= n * _GIANT_PX]
     return [one for found in in_threads(search, shrinks, cores) for one in found]

@@ -10,11 +10,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from hetufinder import __version__
 from hetufinder.compat.registration import register_as_bdsf
-from hetufinder.definitions import full_name
-from hetufinder.errors import InputError
-from hetufinder.plugins import plugins
+from hetufinder.core.errors import InputError
+from hetufinder.core.fields import full_name
+from hetufinder.core.plugins import plugins
+from hetufinder.core.version import __version__
 from hetufinder.shell.parset import Setting, read_parset, setting, shipped_parsets
 from hetufinder.shell.plan import plan
 from hetufinder.shell.tasks import load_task, task_names
@@ -109,6 +109,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("hetufinder: out of memory. Give tile_size=, to work in tiles.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
+        print("hetufinder: interrupted. Products that were finished are whole.", file=sys.stderr)
         return 130
     runpy.run_path(script, run_name="__main__")  # outside the handlers: its errors are its own
     return 0

@@ -9,12 +9,12 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from hetufinder.definitions import parse_all
-from hetufinder.errors import InputError
+from hetufinder.core.errors import InputError
+from hetufinder.core.fields import Values, parse_all
 from hetufinder.shell.parset import read_parset
 from hetufinder.shell.plan import plan
 from hetufinder.shell.record import save_record
-from hetufinder.shell.tasks import Task, Values, load_task, task_names
+from hetufinder.shell.tasks import Task, load_task, task_names
 
 _COMMANDS = ("inp", "go", "default", "tput", "tget")
 _BARE_COMMAND = re.compile(rf"({'|'.join(_COMMANDS)})(?:\s+([^\s=(].*?))?\s*")
@@ -55,9 +55,13 @@ class Prompt:
                 self.variables[name] = self.defaults[name] = option.default
 
     def _values(self) -> Values:
-        return parse_all(
-            {name: self.variables.get(name) for name in self.task.options}, self.task.options
-        )
+        """Return the task's options that the user has set."""
+        given = {
+            name: self.variables[name]
+            for name in self.task.options
+            if name in self.variables and self.variables[name] is not self.defaults.get(name, ...)
+        }
+        return parse_all(given, self.task.options)
 
     def inp(self, task: Task | str | None = None) -> None:
         """Choose a task and list its options: * marks a changed one, and ! a wrong one."""
@@ -71,7 +75,7 @@ class Prompt:
                 )
             except InputError as error:
                 mark, note = "!", str(error)
-            if not option.inert or mark != " ":
+            if not option.is_ignored or mark != " ":
                 print(f"{mark} {name:<24} = {self.variables[name]!r:<14} # {note}")
 
     def go(self, task: Task | str | None = None) -> Any:

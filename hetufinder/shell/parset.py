@@ -6,14 +6,17 @@ import re
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from hetufinder.errors import MAX_PARSET_BYTES, InputError
+from hetufinder.core.errors import MAX_PARSET_BYTES, InputError
 
 # What word processors put in place of quotes, minus signs and spaces.
 _TYPOGRAPHY = {0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"', 0x2212: "-", 0xA0: " "}
 _QUOTED = r"""(?<![^\s=,(\[])(?:'[^']*'|"[^"]*")"""
 _QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED})|(?<![^\s)\]'\"])#.*")
+_ESCAPE = re.compile(r"\$\{U\+([0-9A-F]{4})\}")
+# A record of format 1 lists every option, whether it was given or not.
+_FORMAT_1_RECORD = "# hetufinder 0.1.0 on Python "
 _SECTION = re.compile(r"\[([^\]=]*)\]")
 
 
@@ -22,6 +25,7 @@ class Setting(NamedTuple):
     name: str  # empty for the heading of a section
     text: str
     place: str  # for messages
+    may_be_default: bool = False  # if so, a value that is the default was not given
 
 
 def _statements(text: str, source: str) -> Iterator[tuple[int, str]]:
@@ -59,7 +63,23 @@ def parse_parset(text: str, source: str) -> list[Setting]:
             settings.append(setting(f"{section}." * bool(section) + key.strip(), value, place))
         else:
             raise InputError(f"{place}: expected key = value, not {statement[:60]!r}.")
+    if text.startswith(_FORMAT_1_RECORD):
+        return [one._replace(may_be_default=True) for one in settings]
     return settings
+
+
+def escape(character: str) -> str:
+    """Return a character as a parset can always hold it."""
+    return f"${{U+{ord(character):04X}}}"
+
+
+def unescaped(value: Any) -> Any:
+    """Return a parsed value with the escaped characters in its text restored."""
+    if isinstance(value, tuple):
+        return tuple(map(unescaped, value))
+    if isinstance(value, str):
+        return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
+    return value
 
 
 def setting(key: str, value: str, place: str) -> Setting:

@@ -11,14 +11,15 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from hetufinder.definitions import full_name
-from hetufinder.errors import MAX_PARSET_BYTES, InputError
-from hetufinder.shell.parset import Setting
-from hetufinder.shell.tasks import Task, Values, load_task
-from hetufinder.values import many, text
+from hetufinder.core.errors import MAX_PARSET_BYTES, InputError
+from hetufinder.core.fields import Option, Values, full_name
+from hetufinder.core.parsers import many, text
+from hetufinder.shell.parset import Setting, unescaped
+from hetufinder.shell.tasks import Task, load_task
 
 _REFERENCE = re.compile(r"\$\{([\w.]+)\}")
 _MAX_REFERENCES = 50
+_FORMAT_1_DEFAULTS = {"flag_maxsize_bm": 25.0}  # where they differ from today's
 Step = tuple[Task, Values]
 
 
@@ -73,37 +74,39 @@ def _tasks(settings: Sequence[Setting], only: str | None) -> tuple[dict[str, Tas
 
 
 def plan(layers: Sequence[Sequence[Setting]], only: str | None = None) -> list[Step]:
-    """Later ``layers`` override earlier ones. With ``only``, just the steps of that task."""
+    """Return the steps to run, or with ``only`` those of that task. Later layers override."""
     settings = [one for layer in layers for one in layer]
     texts = {_key(one): one.text for one in settings}
-    variables = {name.lower() for one in settings for name in _REFERENCE.findall(one.text)}
     tasks, order = _tasks([_expanded(one, texts) for one in settings], only)
     known = {name for task in tasks.values() for name in task.options}
+    variables = {name.lower() for one in settings for name in _REFERENCE.findall(one.text)} - known
+
+    def is_option(one: Setting) -> bool:
+        is_variable = not one.step and one.name in variables
+        return bool(one.name) and not is_variable and _key(one) not in ("steps", f"{one.step}.type")
+
     values: dict[str, Values] = {step: {} for step in tasks}
     for layer in layers:
+        options = [_expanded(one, texts) for one in layer if is_option(one)]
         seen: dict[str, Setting] = {}
-        for one in sorted((_expanded(one, texts) for one in layer), key=lambda one: bool(one.step)):
-            if (
-                _key(one) in ("steps", f"{one.step}.type")
-                or not one.name
-                or (_key(one) in variables - known and not one.step)
-            ):
-                continue
+        for one in sorted(options, key=lambda one: bool(one.step)):  # a step's own come last
             with _at(one):
                 name = full_name(one.name, tasks[one.step].options if one.step else sorted(known))
-                for step in (
-                    [one.step] if one.step else [s for s in tasks if name in tasks[s].options]
-                ):
-                    value, earlier = (
-                        tasks[step].options[name].parse(one.text),
-                        seen.setdefault(f"{one.step}.{name}", one),
-                    )
-                    if earlier is not one and value != tasks[step].options[name].parse(
-                        earlier.text
-                    ):
-                        raise InputError(
-                            f"{name} was already "
-                            f"set{f' at {earlier.place}' * bool(earlier.place)}. Keep one."
-                        )
-                    values[step][name] = value
+                earlier = seen.setdefault(f"{one.step}.{name}", one)
+                for step, task in tasks.items():
+                    if one.step in ("", step) and name in task.options:
+                        _set(values[step], task.options[name], one, earlier)
     return [(tasks[step], values[step]) for step in order]
+
+
+def _set(values: Values, option: Option, setting: Setting, earlier: Setting) -> None:
+    """Put a setting among a step's values. ``earlier`` is the layer's first for this option."""
+    value = unescaped(option.parse(setting.text))
+    if earlier is not setting and value != unescaped(option.parse(earlier.text)):
+        where = f" at {earlier.place}" if earlier.place else ""
+        raise InputError(f"{option.name} was already set{where}. Keep one.")
+    was_default = option.is_default(value) or _FORMAT_1_DEFAULTS.get(option.name, ...) == value
+    if setting.may_be_default and was_default:
+        values.pop(option.name, None)
+    else:
+        values[option.name] = value

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from hetufinder.definitions import Option, options_of
-from hetufinder.options import INERT, Options
-from hetufinder.output.options import ArchiveOptions, CatalogOptions, ExportOptions, PanelOptions
-from hetufinder.plugins import plugins
+from hetufinder.compat.options import ArchiveOptions, CatalogOptions, ExportOptions, PanelOptions
+from hetufinder.core.fields import Option, options_of
+from hetufinder.core.plugins import plugins
+from hetufinder.pipeline.settings import (
+    FINDING_OPTIONS,
+    IGNORED_PYBDSF_OPTIONS,
+    STAGE_SETTINGS,
+    StopSettings,
+)
 from hetufinder.shell.tasks import load_task
 
 
@@ -25,11 +30,16 @@ def _section(title: str, options: Iterable[Option], lead: str = "") -> Iterator[
 
 def reference() -> Iterator[str]:
     yield from ("# Options", "", "Written by `python -m hetufinder.shell.reference`.", "")
-    for group in reversed(Options.__bases__):
+    for group in (
+        *STAGE_SETTINGS,
+        StopSettings,
+        ArchiveOptions,
+        CatalogOptions,
+        ExportOptions,
+        PanelOptions,
+    ):
         yield from _section(group.__doc__ or "", options_of(group).values())
-    for group in (ArchiveOptions, CatalogOptions, ExportOptions, PanelOptions):
-        yield from _section(group.__doc__ or "", options_of(group).values())
-    finding = options_of(Options) | INERT
+    finding = FINDING_OPTIONS | options_of(StopSettings) | IGNORED_PYBDSF_OPTIONS
     for name, point in sorted(plugins("tasks").items()):
         if point.module.startswith("hetutasks."):
             task = load_task(name)
@@ -39,7 +49,11 @@ def reference() -> Iterator[str]:
                 task.description + " It also takes the options of source finding, above." * shared
             )
             yield from _section(f"Task {name}", own, lead)
-    yield from ("## Accepted without effect", "", ", ".join(f"`{name}`" for name in INERT))
+    yield from (
+        "## Accepted without effect",
+        "",
+        ", ".join(f"`{name}`" for name in IGNORED_PYBDSF_OPTIONS),
+    )
 
 
 if __name__ == "__main__":

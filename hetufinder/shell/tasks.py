@@ -4,16 +4,42 @@ from __future__ import annotations
 
 import inspect
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hetufinder.definitions import Option, full_name, parse_all
-from hetufinder.files import base_name
-from hetufinder.plugins import load_plugin, plugins
+from hetufinder.core.errors import PartlyDone
+from hetufinder.core.fields import (
+    Option,
+    Values,
+    from_options,
+    full_name,
+    option,
+    options_of,
+    parse_all,
+)
+from hetufinder.core.files import base_name
+from hetufinder.core.plugins import load_plugin, plugins
 from hetufinder.shell.record import save_record
 
-Values = dict[str, Any]
+__all__ = [
+    "Task",
+    "TaskValues",
+    "Values",
+    "from_options",
+    "load_task",
+    "option",
+    "options_of",
+    "task",
+    "task_names",
+    "without",
+]
+
+
+class TaskValues(Values):
+    """The options that a task was given, by name."""
+
+    parsets: Sequence[Path] = ()  # where they are saved once the task has written its products
 
 
 class Task:
@@ -23,7 +49,7 @@ class Task:
     """
 
     def __init__(
-        self, work: Callable[[Values], Any], options: Mapping[str, Option], output: str
+        self, work: Callable[[TaskValues], Any], options: Mapping[str, Option], output: str
     ) -> None:
         self.work, self.options, self.output, self.__name__ = work, options, output, work.__name__
         self.description = inspect.getdoc(work) or ""
@@ -41,41 +67,44 @@ class Task:
         return self.run(parse_all(leading | given, self.options))
 
     def run(self, given: Values) -> Any:
-        """From checked values. The parset that repeats the run is saved beside its output."""
-        values = {
-            name: value
-            for name, value in given.items()
-            if repr(value) != repr(self.options[name].default)
-        }
-        base = base_name(values["filename"]) if "filename" in values else ""
+        """Run with checked values. The parset that repeats the run is saved beside its output."""
+        values = TaskValues(given)
+        base = base_name(values["filename"]) if values.get("filename") else ""
         where = next((name for name in ("outdir", "outfile") if name in self.options), None)
         if where:
-            values.setdefault(where, self.output.format(base) or self.options[where].default)
-        result = self.work(values)
+            values[where] = (
+                values.get(where) or self.output.format(base) or self.options[where].default
+            )
         if where and values[where]:
-            stem = (
-                Path(values[where], f"{base}.{self.__name__}".lstrip("."))
-                if where == "outdir"
-                else values[where]
-            )
-            save_record(
-                Path(f"{stem}.used.parset").expanduser(), self.__name__, self.options, values
-            )
+            stem = values[where]
+            if where == "outdir":
+                stem = Path(stem, f"{base}.{self.__name__}".lstrip("."))
+            values.parsets = [Path(f"{stem}.used.parset").expanduser()]
+        try:
+            result = self.work(values)
+        except PartlyDone:
+            self._save_parset(values)
+            raise
+        self._save_parset(values)
         return result
+
+    def _save_parset(self, values: TaskValues) -> None:
+        for path in values.parsets:
+            save_record(path, self.__name__, self.options, values)
 
     def option_help(self) -> str:
         return "\n".join(
             f"  {o.name} = {o.default!r}{f'  [{o.unit}]' if o.unit else ''}\n"
             + textwrap.fill(o.help, 88, initial_indent=" " * 6, subsequent_indent=" " * 6)
             for o in self.options.values()
-            if not o.inert
+            if not o.is_ignored
         )
 
 
 def task(
     options: Mapping[str, Option], output: str = ""
-) -> Callable[[Callable[[Values], Any]], Task]:
-    """Makes a task of a function that takes a dict of the options not at their default."""
+) -> Callable[[Callable[[TaskValues], Any]], Task]:
+    """Make a task of a function that takes a dict of the options that the user gave."""
     return lambda work: Task(work, options, output)
 
 

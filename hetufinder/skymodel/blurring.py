@@ -7,9 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from hetufinder.arrays import Floats
-from hetufinder.image.gaussians import unit_kernel
-from hetufinder.kernels import kernel, subkernel
+from hetufinder.core.arrays import Floats
+from hetufinder.core.jit import kernel, subkernel
+from hetufinder.sky.gaussians import unit_kernel
 
 _LEAST_TERM = 1e-4  # of the first, in the beam's expansion
 _FFT_TAPS, _FFT_OVERHEAD_PX = 170, 4000  # what a pair of FFTs costs, a pixel and a call

@@ -8,20 +8,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats, Ints
+from hetufinder.associate.physical import PhysicalSources
+from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.core.planes import map_planes
+from hetufinder.core.threads import cores_for, in_threads
 from hetufinder.detect.background import Background
-from hetufinder.detect.islands import connected, merged
-from hetufinder.detect.segments import Segments
-from hetufinder.detect.wavelets import FILTERS, smoothed
-from hetufinder.image.gaussians import area_of, deconvolved, subtract
-from hetufinder.image.radio_image import RadioImage
 from hetufinder.measure.components import Components
-from hetufinder.measure.photometry import PhysicalSources
+from hetufinder.measure.fitting import FitResult
 from hetufinder.measure.sources import Sources
-from hetufinder.parallel import in_threads
-from hetufinder.segment.classes import DIFFUSE
+from hetufinder.sky.classes import DIFFUSE
+from hetufinder.sky.flood import connected, merged
+from hetufinder.sky.gaussians import area_of, deconvolved, subtract
+from hetufinder.sky.image import RadioImage
+from hetufinder.sky.pixel_sets import PixelSets
+from hetufinder.sky.smoothing import FILTERS, smoothed
 from hetufinder.skymodel.deconvolve import deconvolve
-from hetufinder.skymodel.model import Blobs, SkyModel
+from hetufinder.skymodel.model import SkyComponents, SkyModel
 
 _FAINT_PEAKS, _FAINT_EDGE = (3.2, 3.0), 2.0  # sigma of the image smoothed once, and twice
 _FOR_A_POINT = 1.0  # more is asked beside an unresolved source: there are many, and few have lobes
@@ -29,12 +31,16 @@ _REACH_FWHM = 25
 _POINT_BEAMS = 1.5  # noise seldom makes a faint point look larger
 
 
-def _compact_blobs(gaussians: Components, sources: Sources, physical: PhysicalSources) -> Blobs:
+def _compact_blobs(
+    gaussians: Components, sources: Sources, physical: PhysicalSources
+) -> SkyComponents:
     """An unresolved source is a point of its ``Point_flux``, which has less noise than the fit."""
     point = ~gaussians.resolved & (sources.code[sources.of_gaussian] != "M")
     shape = deconvolved(gaussians.shape, gaussians.beam) * ~point[:, None]
     flux = np.where(point, gaussians.point_flux, gaussians.flux)
-    return Blobs(flux, gaussians.x, gaussians.y, shape, physical.of_source[sources.of_gaussian])
+    return SkyComponents(
+        flux, gaussians.x, gaussians.y, shape, physical.of_source[sources.of_gaussian]
+    )
 
 
 def _faint_patches(
@@ -67,16 +73,16 @@ def _faint_patches(
         beams = gap_px / geometry.beam_major_px
         needed = level + 0.8 * np.log10(1 + (beams / 3) ** 2) + _FOR_A_POINT * ~resolved[owner]
         real = (values[top] > needed) & (beams < _REACH_FWHM)
-        grown, _ = patches.only(real).grown(image.pixels, geometry.beam_px, 0.6)
+        grown, _ = patches.select(real).dilate(image.pixels, geometry.beam_px, 0.6)
         yield grown.index, owner[real][grown.ids]
 
 
 def _support(
     image: RadioImage, snr: Floats, physical: PhysicalSources, resolved: Flags, cores: int
-) -> Segments:
+) -> PixelSets:
     """Where pixels may hold flux, by source: its aperture if it is extended, and faint patches."""
     apertures, masks = physical.apertures, physical.masks
-    solved = ~physical.is_fit & (physical.label != DIFFUSE)
+    solved = ~physical.has_gaussian_fit & (physical.label != DIFFUSE)
     extended = solved[apertures.ids]
     snr.ravel()[masks.index[solved[masks.ids]]] = 0
     faint = (
@@ -89,17 +95,17 @@ def _support(
         zip((apertures.index[extended], apertures.ids[extended]), *faint, strict=True),
     )
     index, first = np.unique(index, return_index=True)
-    return Segments.of(image.pixels.shape, index, owner[first])
+    return PixelSets.from_labels(image.pixels.shape, index, owner[first])
 
 
-def _pixel_blobs(pixels: Segments, flux: Floats, owner: Ints) -> Blobs:
+def _pixel_blobs(pixels: PixelSets, flux: Floats, owner: Ints) -> SkyComponents:
     x, y = pixels.x.astype(float), pixels.y.astype(float)
-    return Blobs(flux, x, y, np.zeros((len(flux), 3)), owner)
+    return SkyComponents(flux, x, y, np.zeros((len(flux), 3)), owner)
 
 
-def _diffuse_pixels(image: RadioImage, physical: PhysicalSources) -> Blobs:
+def _diffuse_pixels(image: RadioImage, physical: PhysicalSources) -> SkyComponents:
     """Smooth on the scale of the beam, so there is nothing to deconvolve."""
-    masks = physical.masks.only(physical.label == DIFFUSE)
+    masks = physical.masks.select(physical.label == DIFFUSE)
     owner = len(physical) - len(masks) + masks.ids
     return _pixel_blobs(masks, physical.surface / image.geometry.beam_area_px, owner)
 
@@ -113,26 +119,61 @@ def _are_only_points(sources: Sources, physical: PhysicalSources) -> Flags:
     return (counts > 1) & (points == counts) & (physical.label != DIFFUSE)
 
 
-def build_model(
+def build_sky_model(
     image: RadioImage,
     background: Background,
-    gaussians: Components,
+    fit: FitResult,
     sources: Sources,
     physical: PhysicalSources,
-    cores: int = 1,
+    *,
+    ncores: int | None = None,
 ) -> SkyModel:
-    """Compact sources as points or deconvolved Gaussians, the rest as deconvolved pixels."""
+    """Make a model of the sky without the beam, for calibration.
+
+    Compact sources become points or deconvolved Gaussians, and the rest deconvolved pixels. The
+    image must be cleaned deeply: emission at the dirty beam's scale has the wrong flux.
+
+    Parameters
+    ----------
+    image : RadioImage
+    background : Background
+    fit : FitResult
+    sources : Sources
+    physical : PhysicalSources
+    ncores : int, optional
+        The most threads to use. The default is one for each core.
+
+    Returns
+    -------
+    SkyModel
+        ``plane()`` draws it in Jy/pixel.
+
+    Examples
+    --------
+    >>> model = hf.build_sky_model(image, background, fit, sources, physical)
+    >>> round(float(model.plane().sum()), 2)
+    0.12
+    """
+    image.check_grid(physical.masks.size, "sources")
+    cores = cores_for(ncores)
+    gaussians = fit.components
     only_points = _are_only_points(sources, physical)
-    resolved = (physical.components.resolved | ~physical.is_fit) & ~only_points
-    physical = replace(physical, is_fit=physical.is_fit | only_points)
+    resolved = (physical.components.resolved | ~physical.has_gaussian_fit) & ~only_points
+    physical = replace(physical, has_gaussian_fit=physical.has_gaussian_fit | only_points)
     blobs = _compact_blobs(gaussians, sources, physical)
-    is_fit = physical.is_fit[blobs.owner]
-    rest = subtract(gaussians.gaussians[is_fit], image.pixels - background.mean, cores=cores)
+    has_gaussian_fit = physical.has_gaussian_fit[blobs.owner]
+    rest = subtract(
+        gaussians.gaussians[has_gaussian_fit],
+        map_planes(np.subtract, image.pixels, background.mean),
+        cores=cores,
+    )
     smooth = _diffuse_pixels(image, physical)
     rest[smooth.y.astype(int), smooth.x.astype(int)] -= physical.surface
-    support = _support(image, rest / background.rms, physical, resolved, cores)
-    patches = merged([support])  # neighbours are solved together
-    beams, rms = image.geometry.beam_at(*patches.centres), background.under(patches)[:, 1]
+    support = _support(
+        image, map_planes(np.divide, rest, background.rms), physical, resolved, cores
+    )
+    patches = merged([support], rest)  # neighbours are solved together
+    beams, rms = image.geometry.beam_at(*patches.centres), background.average_over(patches).rms
 
     def solve(n: int) -> Floats:
         x0, y0, x1, y1 = patches.boxes[n]
@@ -141,7 +182,7 @@ def build_model(
 
     flux = np.concatenate([np.empty(0), *in_threads(solve, range(len(patches)), cores)])
     pixels = _pixel_blobs(patches, flux, support.id_at(patches.x, patches.y))
-    pixels = pixels.only(flux > 0).plus(smooth)
+    pixels = pixels.select(flux > 0).plus(smooth)
     # A diffuse source's bright parts are in both; together they get the flux that was measured.
     held = np.bincount(pixels.owner, pixels.flux, len(physical))[pixels.owner]
     scale = np.where(
@@ -149,6 +190,6 @@ def build_model(
     )
     return SkyModel(
         image.pixels.shape,
-        blobs.only(is_fit),
-        replace(pixels, flux=pixels.flux * scale).only(scale > 0),
+        blobs.select(has_gaussian_fit),
+        replace(pixels, flux=pixels.flux * scale).select(scale > 0),
     )

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats
-from hetufinder.image.gaussians import unit_kernel
+from hetufinder.core.arrays import Flags, Floats
+from hetufinder.sky.gaussians import unit_kernel
 from hetufinder.skymodel.blurring import blurring
 
 _STEPS = (29, 300)

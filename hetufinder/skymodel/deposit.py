@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from hetufinder.arrays import Floats
-from hetufinder.image.gaussians import FWHM_PER_SIGMA, ellipse_of
-from hetufinder.kernels import kernel, subkernel
+from hetufinder.core.arrays import Floats
+from hetufinder.core.jit import kernel, subkernel
+from hetufinder.sky.gaussians import FWHM_PER_SIGMA, ellipse_of
 
 _TAPS = 8
 _FINEST_PX = 0.75  # spacing of the points that stand for a wide Gaussian

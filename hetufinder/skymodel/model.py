@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats, Ints
-from hetufinder.image.gaussians import subtract, unit_kernel
-from hetufinder.image.radio_image import RadioImage
-from hetufinder.kernels import kernel
-from hetufinder.parallel import in_slices
+from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.core.jit import kernel
+from hetufinder.core.planes import copy_plane, for_bands, zeros_like
+from hetufinder.core.threads import in_slices
+from hetufinder.sky.gaussians import subtract, unit_kernel
+from hetufinder.sky.image import RadioImage
 from hetufinder.skymodel.deposit import deposit
 
 
 @dataclass(frozen=True, slots=True)
-class Blobs:
+class SkyComponents:
     """Gaussians without the beam; one of zero shape is a point. Lengths are in pixels."""
 
     flux: Floats
@@ -27,22 +28,22 @@ class Blobs:
     def __len__(self) -> int:
         return len(self.flux)
 
-    def only(self, rows: Flags | Ints) -> Blobs:
-        return Blobs(
+    def select(self, rows: Flags | Ints) -> SkyComponents:
+        return SkyComponents(
             self.flux[rows], self.x[rows], self.y[rows], self.shape[rows], self.owner[rows]
         )
 
-    def plus(self, other: Blobs) -> Blobs:
-        return Blobs(
+    def plus(self, other: SkyComponents) -> SkyComponents:
+        return SkyComponents(
             *(np.concatenate([getattr(self, n), getattr(other, n)]) for n in self.__slots__)
         )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class SkyModel:
     size: tuple[int, int]
-    compact: Blobs
-    pixels: Blobs  # positive points at pixel centres
+    compact: SkyComponents
+    pixels: SkyComponents  # positive points at pixel centres
 
     def source_fluxes(self, count: int) -> Floats:
         every = self.compact.plus(self.pixels)
@@ -50,12 +51,16 @@ class SkyModel:
 
     def of_sources(self, wanted: Flags) -> SkyModel:
         return SkyModel(
-            self.size, *(part.only(wanted[part.owner]) for part in (self.compact, self.pixels))
+            self.size, *(part.select(wanted[part.owner]) for part in (self.compact, self.pixels))
         )
 
-    def plane(self) -> Floats:
-        """In Jy/pixel."""
-        plane, compact = np.zeros(self.size, np.float32), self.compact
+    def __repr__(self) -> str:
+        return f"<SkyModel: {len(self.compact)} components and {len(self.pixels)} pixels>"
+
+    def plane(self, like: Floats | None = None) -> Floats:
+        """Return the model in Jy/pixel, stored as the plane ``like`` is."""
+        plane = zeros_like(like, shape=self.size)
+        compact = self.compact
         np.add.at(
             plane,
             (self.pixels.y.astype(int), self.pixels.x.astype(int)),
@@ -65,10 +70,14 @@ class SkyModel:
         return plane
 
 
-def without_model(image: RadioImage, plane: Floats, cores: int = 1) -> Floats:
+def subtract_restored_model(image: RadioImage, plane: Floats, cores: int = 1) -> Floats:
     """The image minus a Jy/pixel ``plane`` restored with the local beam."""
-    y, x = np.divmod(np.flatnonzero(plane != 0), plane.shape[1])
-    flux, residual = plane[y, x], image.pixels.copy()
+    columns = plane.shape[1]
+    bands = for_bands(
+        lambda rows: rows.start * columns + np.flatnonzero(plane[rows] != 0), plane.shape
+    )
+    y, x = np.divmod(np.concatenate(bands), columns)
+    flux, residual = plane[y, x], copy_plane(image.pixels)
     if not image.geometry.beam_is_in_pixels:
         restored = np.column_stack([flux, x, y, image.geometry.beam_at(x, y)])
         return subtract(restored, residual, cores=cores)

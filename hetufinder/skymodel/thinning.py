@@ -11,15 +11,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hetufinder.arrays import Flags, Floats, Ints
-from hetufinder.image.gaussians import area_of
-from hetufinder.measure.sources import moments
-from hetufinder.skymodel.model import Blobs
+from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.measure.moments import moments
+from hetufinder.sky.gaussians import area_of
+from hetufinder.skymodel.model import SkyComponents
 
 _GOOD_ENOUGH = 0.05  # of the noise, for the error of one cluster
 
 
-def _judged(pixels: Blobs, cluster: Ints, beam_variance: float) -> tuple[Floats, Flags]:
+def _judged(pixels: SkyComponents, cluster: Ints, beam_variance: float) -> tuple[Floats, Flags]:
     """About the largest error of each cluster's Gaussian once restored, and where to cut it."""
     x, y, xx, xy, yy = moments(pixels.x, pixels.y, 0.0, pixels.flux, cluster).T
     angle = np.arctan2(2 * xy, xx - yy) / 2
@@ -30,7 +30,7 @@ def _judged(pixels: Blobs, cluster: Ints, beam_variance: float) -> tuple[Floats,
     return np.minimum(third, np.bincount(cluster, pixels.flux)) * divisible, along >= 0
 
 
-def _cuts(pixels: Blobs, beam: Floats, rms: Floats) -> Iterator[tuple[Floats, Ints, Ints]]:
+def _cuts(pixels: SkyComponents, beam: Floats, rms: Floats) -> Iterator[tuple[Floats, Ints, Ints]]:
     """A generation at a time: how urgent each cut is, the pixels that cuts move, and by which.
 
     No cut is more urgent than the one that it needs before it.
@@ -38,7 +38,7 @@ def _cuts(pixels: Blobs, beam: Floats, rms: Floats) -> Iterator[tuple[Floats, In
     members, cluster = np.arange(len(pixels)), np.unique(pixels.owner, return_inverse=True)[1]
     ceiling, variance = np.full(len(pixels), np.inf), float(area_of(beam)) / (2 * np.pi)
     while len(members):
-        error, side = _judged(own := pixels.only(members), cluster, variance)
+        error, side = _judged(own := pixels.select(members), cluster, variance)
         ceiling = np.minimum(ceiling, error[cluster] / rms[own.owner])
         cut = ceiling > _GOOD_ENOUGH
         _, first, cluster = np.unique(cluster[cut], return_index=True, return_inverse=True)
@@ -47,7 +47,7 @@ def _cuts(pixels: Blobs, beam: Floats, rms: Floats) -> Iterator[tuple[Floats, In
         cluster = 2 * cluster + side
 
 
-def thinned(pixels: Blobs, budget: int, beam: Floats, rms: Floats) -> Blobs:
+def thinned(pixels: SkyComponents, budget: int, beam: Floats, rms: Floats) -> SkyComponents:
     """At most ``budget`` components, or one a source if that is more. ``rms`` is by source."""
     if not len(pixels):
         return pixels
@@ -61,4 +61,4 @@ def thinned(pixels: Blobs, budget: int, beam: Floats, rms: Floats) -> Blobs:
     _, first, cluster = np.unique(name, return_index=True, return_inverse=True)
     x, y, *shape = moments(pixels.x, pixels.y, 0.0, pixels.flux, cluster).T
     flux = np.bincount(cluster, pixels.flux).astype(float)
-    return Blobs(flux, x, y, np.round(shape, 9).T, pixels.owner[first])
+    return SkyComponents(flux, x, y, np.round(shape, 9).T, pixels.owner[first])

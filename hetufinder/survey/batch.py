@@ -1,189 +1,180 @@
-"""Many images: each in its own folder, with a record that lets a rerun skip it."""
+"""Many images: each in its own folder, with one table of outcomes and one merged catalogue."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-import time
-from contextlib import suppress
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
-from astropy.table import Table as UserTable
+from astropy.table import Table
 
-from hetufinder import __version__
-from hetufinder.definitions import pick
-from hetufinder.errors import InputError
-from hetufinder.files import base_name, replacing, write_json
-from hetufinder.image.radio_image import input_files
-from hetufinder.options import Options
-from hetufinder.output.fits_table import write_fits_table
-from hetufinder.output.summary import compile_notice, counting
-from hetufinder.output.table import unique_names
-from hetufinder.parallel import cores_for
-from hetufinder.segment.backends import SHIPPED_MODEL
-from hetufinder.shell.inputs import check_not_input, expand_inputs
-from hetufinder.shell.products import wanted_products, write_products
-from hetufinder.shell.tasks import Values
-from hetufinder.survey.engine import completed
+from hetufinder.catalog.columns import Columns
+from hetufinder.core.errors import InputError, PartlyDone
+from hetufinder.core.fields import Values, named_files
+from hetufinder.core.files import as_file_cell, base_name
+from hetufinder.core.threads import cores_for
+from hetufinder.output.formats.fits import write_fits_table
+from hetufinder.output.products import check_products, product_settings
+from hetufinder.output.text import as_line, unique_names
+from hetufinder.output.writing import (
+    RECORD_ENDING,
+    Product,
+    ProductPlan,
+    check_writable,
+    recorded_files,
+    table_product,
+)
+from hetufinder.pipeline.settings import Settings
+from hetufinder.read.inputs import expand_inputs
+from hetufinder.survey.jobs import ImageJob, ImageRecord, model_hash, run_job
 from hetufinder.survey.merging import merged_catalogue
-from hetufinder.user_tables import as_file_cell, write_table
+from hetufinder.survey.pools import PoolLost, run_jobs
+from hetufinder.survey.settings import BATCH_OPTIONS
 
-RECORD_FORMAT = 1
-_NO_EFFECT_ON_RESULTS = ("inputs", "outdir", "scheduler", "ncores", "quiet")
-_PATHS = ("detection_image", "collapse_file", "hetu_model", "bbs_patches_mask")
-
-Record = dict[str, Any]
+Outcome = ImageRecord | Exception
 
 
-@dataclass(frozen=True)
-class Job:
-    name: str  # as the user gave it
-    folder: Path
-    values: Values  # with absolute paths, since a worker runs elsewhere
-    quiet: bool
-
-    @property
-    def record_path(self) -> Path:
-        return self.folder / "record.json"
-
-    def fingerprint(self) -> str:
-        """Of everything that the products depend on."""
-        inputs = [*input_files(pick(Options, self.values)), SHIPPED_MODEL]
-        files = [
-            file
-            for path in inputs
-            for file in (sorted(path.rglob("*")) if path.is_dir() else [path])
-        ]
-        stamps = [
-            (file.name, file.stat().st_size, file.stat().st_mtime_ns)
-            for file in files
-            if file.is_file() and file.name != "table.lock"
-        ]
-        settings = sorted(
-            (name, value)
-            for name, value in self.values.items()
-            if name not in _NO_EFFECT_ON_RESULTS
-        )
-        return hashlib.sha256(
-            repr((RECORD_FORMAT, __version__, self.name, stamps, settings)).encode()
-        ).hexdigest()
-
-    def finished_record(self) -> Record | None:
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            record = json.loads(self.record_path.read_bytes())
-            if record["fingerprint"] == self.fingerprint() and all(
-                (self.folder / name).exists() for name in record["files"]
-            ):
-                return record
-        return None
+class BatchSummary(NamedTuple):
+    catalogue: Path
+    images: int
+    done_before: int
+    sources: int
 
 
-def run_job(job: Job) -> Record:
-    """The record is written last, so one that exists vouches for the products."""
-    began, fingerprint = time.perf_counter(), job.fingerprint()
-    job.record_path.unlink(missing_ok=True)
-    with compile_notice(quiet=job.quiet):
-        written = write_products(job.values | {"outdir": str(job.folder)}, sighted=True)
-    written.sighting["columns"]["image_filename"] = [job.name] * len(written.sighting["cut"])
-    record = {
-        "format": RECORD_FORMAT,
-        "fingerprint": fingerprint,
-        "files": [path.name for path in written.files],
-    }
-    record |= {
-        "seconds": round(time.perf_counter() - began, 3),
-        "sighting": written.sighting,
-        "digest": written.digest,
-    }
-    write_json(job.record_path, record)
-    return record
-
-
-def _jobs(values: Values, folder: Path, cores: int) -> list[Job]:
-    paths = expand_inputs(values.get("inputs", ()))
-    paths = [
-        path for path in paths if folder.resolve() == Path.cwd() or not _is_product(path, folder)
-    ]
-    for name in ("catalog.fits", "outcomes.csv"):
-        check_not_input(folder / name, [*paths, *map(Path, values["inputs"])])
+def batch_jobs(values: Values) -> list[ImageJob]:
+    """Return a job for each image that the task's options name."""
+    folder = Path(values["outdir"]).expanduser()
+    settings = Settings.from_values(values)
+    check_products(settings, product_settings(values, None))
+    check_writable(folder)
+    is_product = _product_test(folder)
+    paths = [path for path in expand_inputs(values.get("inputs", ())) if not is_product(path)]
+    if not paths:
+        raise InputError(f"inputs names only products of an earlier batch in {folder}.")
     shared = {name: value for name, value in values.items() if name not in ("inputs", "scheduler")}
-    shared |= {
-        n: str(Path(values[n]).expanduser().absolute())
-        for n in _PATHS
-        if Path(values.get(n, "\n")).expanduser().exists()
+    for name, files in named_files(shared, BATCH_OPTIONS).items():
+        # One that is not here is looked for beside each image.
+        if BATCH_OPTIONS[name].input_file != "beside" and files[0].exists():
+            shared[name] = str(files[0].absolute())
+    shared["ncores"] = cores_for(settings.run.ncores) if len(paths) == 1 else 1
+    model = model_hash(settings.network)
+    jobs = []
+    for path, name in unique_names(paths, base_name).items():
+        own = {"filename": str(path.absolute()), "outdir": str(folder.absolute() / name)}
+        jobs.append(ImageJob(str(path), shared | own, model))
+    return jobs
+
+
+def _product_test(outdir: Path) -> Callable[[Path], bool]:
+    """Return a test for what an earlier run wrote, which a pattern like ``**/*.fits`` matches."""
+
+    @cache
+    def products_in(folder: Path) -> set[Path]:
+        records = [*folder.glob(f"*{RECORD_ENDING}"), folder / "record.json"]
+        listed = {path for record in records for path in recorded_files(record)}
+        return listed | {folder / "catalog.fits"} if (folder / "outcomes.csv").exists() else listed
+
+    def is_product(path: Path) -> bool:
+        folder = path.parent.resolve()
+        return folder.is_relative_to(outdir.resolve()) and folder / path.name in products_in(folder)
+
+    return is_product
+
+
+def run_batch(
+    values: Values,
+    progress: Callable[[int, int], object] | None = None,
+    written_later: Sequence[Path] = (),
+) -> BatchSummary:
+    """Do the task batch. ``progress`` is told how many images are done, and of how many.
+
+    If any image fails, all else is written and ``PartlyDone`` is raised.
+    """
+    folder = Path(values["outdir"]).expanduser()
+    jobs = batch_jobs(values)
+    _plan(values, jobs, written_later, has_sources=True).checked()
+    outcomes: dict[str, Outcome] = {
+        job.name: record for job in jobs if (record := job.finished_record())
     }
-    shared |= {"quiet": True, "ncores": cores if len(paths) == 1 else 1}
-    quiet = values.get("quiet", False)
-    return [
-        Job(str(path), folder.absolute() / name, shared | {"filename": str(path.absolute())}, quiet)
-        for path, name in unique_names(paths, base_name).items()
-    ]
+    waiting = [job for job in jobs if job.name not in outcomes]
+    if waiting:  # the merged files would no longer be those of the images' folders
+        replace(_plan(values, jobs, written_later, has_sources=False), products=[]).write(None)
+    workers = cores_for(values.get("ncores"))
+    lost = None
+    try:
+        finished = run_jobs(run_job, waiting, scheduler=values.get("scheduler"), workers=workers)
+        with closing(finished):
+            for count, (job, outcome) in enumerate(finished, start=1):
+                outcomes[job.name] = outcome
+                if progress:
+                    progress(count, len(waiting))
+    except PoolLost as error:
+        lost = error
+    results = _BatchResults(jobs, [outcomes.get(job.name) or cast(Exception, lost) for job in jobs])
+    _plan(values, jobs, written_later, has_sources=bool(results.records)).write(results)
 
-
-def _is_product(path: Path, folder: Path) -> bool:
-    """A pattern such as ``**/*.fits`` also matches what an earlier run wrote."""
-    ours = (
-        path.resolve().parent.parent == folder.resolve() and (path.parent / "record.json").exists()
-    )
-    return ours or (
-        path.resolve() == (folder / "catalog.fits").resolve() and (folder / "outcomes.csv").exists()
-    )
-
-
-def _outcome(job: Job, result: Record | Exception) -> tuple[str, str, str, int, float, str]:
-    name, folder = as_file_cell(job.name), as_file_cell(job.folder.name)
-    if isinstance(result, Exception):
-        return (
-            name,
-            folder,
-            "failed",
-            0,
-            0.0,
-            str(result) if isinstance(result, RuntimeError) else repr(result),
+    failed = [row for row in results.outcomes if row["outcome"] == "failed"]
+    if failed:
+        cause = lost or f"{failed[0]['file']}: {failed[0]['message']}"
+        raise PartlyDone(
+            f"{len(failed)} of {len(jobs)} images failed; see {folder / 'outcomes.csv'}. {cause}"
         )
-    return name, folder, "ok", len(result["sighting"]["cut"]), result["seconds"], ""
+    return BatchSummary(
+        folder / "catalog.fits", len(jobs), len(jobs) - len(waiting), len(results.merged)
+    )
 
 
-def run_batch(values: Values) -> Path:
-    """Returns the merged catalogue. Fails at the end, with all else written, if any image did."""
-    folder, options = Path(values["outdir"]).expanduser(), pick(Options, values)
-    products, cores = wanted_products(values, options), cores_for(options.ncores)
-    jobs = _jobs(values, folder, cores)
-    results: dict[str, Any] = {job.name: job.finished_record() for job in jobs}
-    waiting = [job for job in jobs if results[job.name] is None]
-    with counting(len(waiting), "images", quiet=options.quiet) as advance:
-        for job, result in completed(
-            run_job, waiting, scheduler=values.get("scheduler"), workers=cores
-        ):
-            results[job.name] = result
-            advance()
+class _BatchResults:
+    """The outcomes of all the images, and their merged catalogue."""
 
-    names = ("file", "folder", "outcome", "sources", "seconds", "message")
-    outcomes = UserTable(rows=[_outcome(job, results[job.name]) for job in jobs], names=names)
-    write_table(folder / "outcomes.csv", outcomes)
-    records = [results[job.name] for job in jobs if not isinstance(results[job.name], Exception)]
-    if records:
-        merged = merged_catalogue([record["sighting"] for record in records])
-        with replacing(folder / "catalog.fits") as draft:
-            write_fits_table(draft, merged, {"EQUINOX": 2000.0, "RADESYS": "FK5"})
-        if products.report:
-            from hetufinder.output.report import write_batch_report
+    def __init__(self, jobs: Sequence[ImageJob], outcomes: Sequence[Outcome]) -> None:
+        self.records = [outcome for outcome in outcomes if isinstance(outcome, ImageRecord)]
+        self.outcomes = Table(rows=list(map(_outcome_row, jobs, outcomes)))
 
-            write_batch_report(
-                folder / "report.html", merged, [r["digest"] for r in records], outcomes
-            )
-        if not options.quiet:
-            print(
-                f"{len(jobs)} images, {len(jobs) - len(waiting)} of them done before; "
-                f"{len(merged)} sources in {folder / 'catalog.fits'}"
-            )
+    @cached_property
+    def merged(self) -> Columns:
+        return merged_catalogue([record.catalogue for record in self.records])
+
+
+def _outcome_row(job: ImageJob, outcome: Outcome) -> dict[str, Any]:
+    row: dict[str, Any] = {"file": as_file_cell(job.name), "folder": as_file_cell(job.folder.name)}
+    if isinstance(outcome, ImageRecord):
+        sources = len(outcome.catalogue.cut)
+        row |= {"outcome": "ok", "sources": sources, "seconds": outcome.seconds, "message": ""}
     else:
-        (folder / "catalog.fits").unlink(missing_ok=True)  # an earlier run's must not pass for this
-    if failed := [row for row in outcomes if row["outcome"] == "failed"]:
-        raise InputError(
-            f"{len(failed)} of {len(jobs)} images failed; see {folder / 'outcomes.csv'}. "
-            f"{failed[0]['file']}: {failed[0]['message']}"
-        )
-    return folder / "catalog.fits"
+        message = str(outcome) if isinstance(outcome, RuntimeError) else repr(outcome)
+        row |= {"outcome": "failed", "sources": 0, "seconds": 0.0, "message": message}
+    # FITS holds only ASCII, so the merged catalogue may spell the name with escapes.
+    return row | {"image_filename": as_file_cell(as_line(job.name))}
+
+
+def _plan(
+    values: Values, jobs: Sequence[ImageJob], written_later: Sequence[Path], *, has_sources: bool
+) -> ProductPlan:
+    folder = Path(values["outdir"]).expanduser()
+    products = [table_product(folder / "outcomes.csv", lambda results: results.outcomes)]
+    if has_sources:
+        products.append(Product(folder / "catalog.fits", _write_catalogue))
+    if has_sources and values.get("report"):
+        products.append(Product(folder / "report.html", _write_report))
+    lists = [Path(name).expanduser() for name in values["inputs"]]
+    inputs = {*filter(os.path.isfile, lists), *(path for job in jobs for path in job.input_files())}
+    return ProductPlan(
+        products, list(inputs), folder / f"batch{RECORD_ENDING}", None, written_later
+    )
+
+
+def _write_catalogue(draft: Path, results: _BatchResults) -> None:
+    write_fits_table(draft, results.merged, {"EQUINOX": 2000.0, "RADESYS": "FK5"})
+
+
+def _write_report(draft: Path, results: _BatchResults) -> None:
+    from hetufinder.output.report import write_batch_report
+
+    write_batch_report(
+        draft, results.merged, [one.report for one in results.records], results.outcomes
+    )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,15 +12,16 @@ import numpy as np
 from astropy.io import fits
 from astropy.wcs import WCS
 
-from hetufinder.arrays import Flags
-from hetufinder.findings import Findings
-from hetufinder.image.geometry import unit_vectors
-from hetufinder.output.catalogue import Catalogue
-from hetufinder.output.hetu_columns import decoded
-from hetufinder.output.options import ContentOptions
-from hetufinder.output.table import Table
+from hetufinder.catalog.columns import Columns
+from hetufinder.catalog.physical_list import decoded
+from hetufinder.catalog.tables import catalogue_columns
+from hetufinder.core.arrays import Flags, Ints
+from hetufinder.pipeline.findings import Findings
+from hetufinder.sky.geometry import unit_vectors
+from hetufinder.sky.pixel_sets import PixelBox
 
 _WHOLE = 1.3  # a copy with this much more flux is the whole of which the other is a part
+_AS_DEEP = 1.5  # unless it is this many times noisier, and so less sure of what belongs together
 
 
 def cut_sources(findings: Findings) -> Flags:
@@ -33,95 +36,95 @@ def cut_sources(findings: Findings) -> Flags:
     return masks.reduce(np.logical_or, cut)
 
 
-def sighting_of(findings: Findings, own: Flags | slice = slice(None)) -> dict[str, Any]:
-    """What merging needs of one image, as plain data. Positions are J2000."""
-    geometry = findings.image.geometry.in_j2000()
-    table = Catalogue(findings, "hetu", ContentOptions()).with_geometry(geometry).table
-    return {
-        "columns": {column: values[own].tolist() for column, values in table.columns.items()},
-        "units": table.units,
-        "cut": cut_sources(findings)[own].tolist(),
-        "wcs": geometry.wcs.to_header_string(relax=True) if geometry.wcs else "",
-        "pixel_deg": float(geometry.pixel_deg.max()),
-    }
-
-
 @dataclass(frozen=True)
-class _Rows:
-    table: Table
-    image: np.ndarray
-    sightings: Sequence[dict[str, Any]]
+class ImageCatalogue:
+    """What merging needs of one image, as plain data. Positions are J2000."""
 
-    def near_pairs(self) -> set[tuple[int, int]]:
-        """Rows of different images of which the second may lie in the first's mask."""
-        from scipy.spatial import KDTree
+    columns: dict[str, list[Any]]  # of the hetu catalogue
+    units: dict[str, str]
+    cut: list[bool]  # for each row, whether an edge or a blank cuts it
+    wcs: str  # as header cards; empty for a picture
+    pixel_deg: float
 
-        placed = np.flatnonzero(np.isfinite(self.table["ra"]))
-        boxes = np.array([box.split("-") for box in self.table["box"][placed]], float).reshape(
-            -1, 4
+    @classmethod
+    def of(cls, findings: Findings, filename: str) -> ImageCatalogue:
+        geometry = findings.image.geometry.in_j2000()
+        table = catalogue_columns(findings.measurement.in_frame_of(geometry), "hetu")
+        table.add("image_filename", np.full(len(table), filename))
+        names = list(table.columns)
+        names = names[: names.index("Hetu_id") + 1]  # only pictures have those that follow
+        return cls(
+            columns={name: table[name].tolist() for name in names},
+            units={name: table.units[name] for name in names},
+            cut=cut_sources(findings).tolist(),
+            wcs=geometry.wcs.to_header_string(relax=True) if geometry.wcs else "",
+            pixel_deg=float(geometry.pixel_deg.max()),
         )
-        scale = np.array([one["pixel_deg"] for one in self.sightings])[self.image[placed]]
-        points = unit_vectors(self.table["ra"][placed], self.table["dec"][placed])
-        near = KDTree(points).query_ball_point(
-            points, np.deg2rad(scale) * np.hypot(*(boxes[:, 2:] - boxes[:, :2]).T)
-        )
-        return {
-            (int(a), int(b))
-            for a, others in zip(placed, near, strict=True)
-            for b in placed[others]
-            if self.image[a] != self.image[b]
-        }
-
-    def rivals(self) -> dict[int, set[int]]:
-        """For each row, the rows of other images that are the same emission."""
-        from astropy.coordinates import SkyCoord
-
-        by_image: dict[int, list[tuple[int, int]]] = {}
-        for a, b in self.near_pairs():
-            by_image.setdefault(self.image[a], []).append((a, b))
-        found: dict[int, set[int]] = {}
-        for image, pairs in by_image.items():
-            others = [b for _, b in pairs]
-            places = SkyCoord(
-                self.table["ra"][others], self.table["dec"][others], unit="deg", frame="fk5"
-            )
-            wcs = WCS(fits.Header.fromstring(self.sightings[image]["wcs"]), fix=False)
-            for (a, b), x, y in zip(pairs, *wcs.world_to_pixel(places), strict=True):
-                rows, columns = decoded(self.table["box"][a], self.table["mask"][a])
-                if np.hypot(columns - x, rows - y).min() < 1.5:
-                    found.setdefault(a, set()).add(b)
-                    found.setdefault(b, set()).add(a)
-        return found
 
 
-def merged_catalogue(sightings: Sequence[dict[str, Any]]) -> Table:
-    """Of copies, an uncut one wins; then the whole over a part; then the best score."""
-    first = sightings[0]
-    columns = {
-        name: [value for one in sightings for value in one["columns"][name]]
-        for name in first["columns"]
-    }
-    kinds = {"mask": object, "Hetu_id": int} | dict.fromkeys(
-        ("source_name", "image_filename", "label", "box"), str
-    )
-    table = Table(
-        {name: np.array(values, kinds.get(name, float)) for name, values in columns.items()},
-        first["units"],
-    )
-    cut = np.array([flag for one in sightings for flag in one["cut"]], bool)
-    rivals = _Rows(
-        table,
-        np.repeat(np.arange(len(sightings)), [len(one["cut"]) for one in sightings]),
-        sightings,
-    ).rivals()
-    flux, part = table["int_flux"], np.zeros(len(table), bool)
-    for row, others in rivals.items():
-        least = _WHOLE * flux[row] + 3 * table["err_int_flux"][row]
-        part[row] = any(
-            not cut[other] and table["label"][other] != "cs" and flux[other] > least
-            for other in others
-        )
-    kept = np.zeros(len(table), bool)
-    for row in np.lexsort([-np.nan_to_num(table["score"]), part, cut]):
-        kept[row] = not any(kept[other] for other in rivals.get(row, ()))
-    return table.only(kept)
+def _near_pairs(
+    table: Columns, image: Ints, catalogues: Sequence[ImageCatalogue]
+) -> dict[int, list[tuple[int, int]]]:
+    """Return row pairs of which the second may lie in the first's mask, in the first's image."""
+    from scipy.spatial import KDTree
+
+    placed = np.flatnonzero(np.isfinite(table["ra"]))
+    boxes = [PixelBox.parse(text) for text in table["box"][placed]]
+    diagonals_px = np.array([math.hypot(box.x1 - box.x0, box.y1 - box.y0) for box in boxes])
+    pixel_deg = np.array([one.pixel_deg for one in catalogues])[image[placed]]
+    points = unit_vectors(table["ra"][placed], table["dec"][placed])
+    near = KDTree(points).query_ball_point(points, np.deg2rad(pixel_deg) * diagonals_px)
+    pairs = defaultdict(list)
+    for row, others in zip(placed.tolist(), near, strict=True):
+        for other in placed[others].tolist():
+            if image[row] != image[other]:
+                pairs[int(image[row])].append((row, other))
+    return pairs
+
+
+def _duplicates(table: Columns, catalogues: Sequence[ImageCatalogue]) -> dict[int, set[int]]:
+    """Return, for each row, the rows of other images that are the same emission."""
+    from astropy.coordinates import SkyCoord
+
+    image = np.repeat(np.arange(len(catalogues)), [len(one.cut) for one in catalogues])
+    duplicates = defaultdict(set)
+    for number, pairs in _near_pairs(table, image, catalogues).items():
+        others = [other for _, other in pairs]
+        positions = SkyCoord(table["ra"][others], table["dec"][others], unit="deg", frame="fk5")
+        wcs = WCS(fits.Header.fromstring(catalogues[number].wcs), fix=False)
+        for (row, other), x, y in zip(pairs, *wcs.world_to_pixel(positions), strict=True):
+            mask_y, mask_x = decoded(table["box"][row], table["mask"][row])
+            if np.hypot(mask_x - x, mask_y - y).min() < 1.5:
+                duplicates[row].add(other)
+                duplicates[other].add(row)
+    return duplicates
+
+
+def _is_part_of(table: Columns, row: int, other: int) -> bool:
+    """Return whether a row is only a part of a galaxy that another image shows whole."""
+    error = math.hypot(table["err_int_flux"][row], table["err_int_flux"][other])
+    is_brighter = table["int_flux"][other] > _WHOLE * table["int_flux"][row] + 3 * error
+    is_as_deep = table["local_rms"][other] < _AS_DEEP * table["local_rms"][row]
+    return bool(is_brighter and is_as_deep and table["label"][other] != "cs")
+
+
+def merged_catalogue(catalogues: Sequence[ImageCatalogue]) -> Columns:
+    """Return the rows of all the images, with one copy of each source.
+
+    A copy that no edge cuts wins, then a whole galaxy over a part of it, then the lower noise.
+    """
+    types = {"mask": object, "Hetu_id": int}
+    types |= dict.fromkeys(("source_name", "image_filename", "label", "box"), str)
+    table = Columns()
+    for name, unit in catalogues[0].units.items():
+        values = [value for one in catalogues for value in one.columns[name]]
+        table.add(name, np.array(values, types.get(name, float)), unit)
+    is_cut = np.array([flag for one in catalogues for flag in one.cut], bool)
+    duplicates = _duplicates(table, catalogues)
+    is_part = np.zeros(len(table), bool)
+    for row, others in duplicates.items():
+        is_part[row] = any(not is_cut[other] and _is_part_of(table, row, other) for other in others)
+    is_kept = np.zeros(len(table), bool)
+    for row in np.lexsort([table["local_rms"], is_part, is_cut]):
+        is_kept[row] = not any(is_kept[other] for other in duplicates.get(row, ()))
+    return table.select(is_kept)

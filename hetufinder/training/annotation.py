@@ -11,12 +11,12 @@ import numpy as np
 from photutils.segmentation import detect_sources
 from scipy import ndimage
 
-from hetufinder.arrays import Array, Flags, Floats, Ints
-from hetufinder.image.radio_image import RadioImage
-from hetufinder.options import Ellipse
-from hetufinder.segment.classes import BEAM_PX
-from hetufinder.segment.cutout import read_cutout
-from hetufinder.segment.view import View
+from hetufinder.core.arrays import Array, Flags, Floats, Ints
+from hetufinder.network.interface import BEAM_PX
+from hetufinder.pipeline.classify import cutout_input, read_cutout
+from hetufinder.read.settings import Ellipse
+from hetufinder.segment.resampling import NetworkInput
+from hetufinder.sky.image import RadioImage
 from hetufinder.training.datasets import Annotation, Example
 from hetufinder.training.labels import Label
 
@@ -82,7 +82,7 @@ def _about_position(found: _Segments, at: complex, radius_px: float | None, comp
     return members
 
 
-def _members(found: _Segments, label: Label, image: RadioImage, view: View) -> Flags:
+def _members(found: _Segments, label: Label, image: RadioImage, view: NetworkInput) -> Flags:
     if label.box:
         back = view.inverse @ [found.centre.real, found.centre.imag, np.ones(len(found.peak))]
         return np.all(
@@ -120,7 +120,8 @@ def annotated(
     beam: Ellipse | None,
 ) -> Example:
     """The segments of each labelled source, merged. Those of its neighbours stay unlabelled."""
-    image, view = read_cutout(path, labels[0].beam or beam)
+    image = read_cutout(path, labels[0].beam or beam)
+    view = cutout_input(image)
     snr = view.tile(0, 0, *view.size[::-1])
     if (found := _segments(snr, threshold, least_px)) is None:
         return Example(name, snr, ())

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
-from hetufinder.arrays import Floats
+from hetufinder.core.arrays import Floats
 from hetufinder.training.morphology import log_uniform
 
 

@@ -10,7 +10,7 @@ import torch
 from detectron2.structures import BitMasks, Boxes, Instances
 from torch.utils.data import Dataset
 
-from hetufinder.segment.classes import CLASSES
+from hetufinder.sky.classes import CLASSES
 from hetufinder.training.closeups import Closeups, training_closeups
 from hetufinder.training.cutouts import Cutout
 from hetufinder.training.options import CLOSEUPS

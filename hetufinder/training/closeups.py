@@ -9,11 +9,12 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from hetufinder.arrays import Array, Floats, Ints
-from hetufinder.segment.classes import CLASSES, EDGE_SIGMA
+from hetufinder.associate.pairs import may_be_bridged, near_pairs
+from hetufinder.core.arrays import Array, Floats, Ints
+from hetufinder.network.interface import EDGE_SIGMA
 from hetufinder.segment.closeups import pair_closeups, source_closeup
-from hetufinder.segment.pairs import may_be_bridged, neighbours
-from hetufinder.segment.view import View
+from hetufinder.segment.resampling import NetworkInput
+from hetufinder.sky.classes import CLASSES
 from hetufinder.training.cutouts import Cutout
 from hetufinder.training.sky import Sky, training_sky
 
@@ -56,10 +57,10 @@ def _peaks(rng: Generator, snr: Floats) -> tuple[Array, Ints, Ints]:
     return places + rng.normal(0, 0.25, (len(x), 2)) @ [1, 1j], y, x
 
 
-def _pairs(rng: Generator, view: View, owners: Ints) -> tuple[Floats, Array]:
+def _pairs(rng: Generator, view: NetworkInput, owners: Ints) -> tuple[Floats, Array]:
     """Which pairs are shown depends on the image alone, so the odds stay those of the sky."""
     places, y, x = _peaks(rng, view.snr)
-    pairs, owner = neighbours(places), owners[y, x]
+    pairs, owner = near_pairs(places), owners[y, x]
     shown = may_be_bridged(view, *places[pairs.T]) | (rng.random(len(pairs)) < _UNBRIDGED)
     island = ndimage.label(view.snr > EDGE_SIGMA, _AROUND)[0][y, x]
     crowding = np.bincount(island)[island][pairs].prod(axis=1)  # knots of one island teach little
@@ -105,7 +106,7 @@ def training_closeups(rng: Generator, cutouts: Sequence[Cutout] = ()) -> Closeup
     """Those of one new sky, which has at least one of each kind."""
     while True:
         sky = training_sky(rng, _SIZE, cutouts, overlapping=True)
-        view, owners = View.of_plane(sky.snr), _owners(sky)
+        view, owners = NetworkInput.of_plane(sky.snr), _owners(sky)
         pairs, linked = _pairs(rng, view, owners)
         masks = [*_source_masks(rng, sky), *_cloud_masks(rng, sky, owners)]
         if len(pairs) and masks:

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from hetufinder.arrays import Floats
-from hetufinder.files import replacing
-from hetufinder.segment.classes import CLASSES
+from hetufinder.core.arrays import Floats
+from hetufinder.core.files import atomic_write
+from hetufinder.sky.classes import CLASSES
 
 
 def _save(path: Path, figure: Figure) -> None:
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         figure.savefig(draft, format="png", dpi=110)
 
 

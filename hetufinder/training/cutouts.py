@@ -15,8 +15,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from hetufinder.arrays import Flags, Floats
-from hetufinder.image.picture import is_clipped
+from hetufinder.core.arrays import Flags, Floats
+from hetufinder.sky.blanks import is_clipped
 from hetufinder.training.datasets import Annotation, read_dataset
 
 _BALANCE = 0.7  # 1 would make the classes even

@@ -18,11 +18,11 @@ from astropy.io import fits
 from matplotlib.path import Path as Polygon
 from PIL import Image
 
-from hetufinder.arrays import Flags, Floats
-from hetufinder.errors import InputError
-from hetufinder.files import replacing, write_json
-from hetufinder.output.outlines import rings_around
-from hetufinder.segment.classes import CLASSES
+from hetufinder.catalog.outlines import rings_around
+from hetufinder.core.arrays import Flags, Floats
+from hetufinder.core.errors import InputError
+from hetufinder.core.files import atomic_write, write_json
+from hetufinder.sky.classes import CLASSES
 
 UNLABELLED = "unlabelled"  # emission that is neither a known source nor background
 
@@ -44,10 +44,10 @@ class Example:
 def write_example(folder: Path, example: Example) -> Path:
     """Returns its Labelme file, in which the rings of one source share a ``group_id``."""
     stem = folder / "images" / example.name
-    with replacing(Path(f"{stem}.fits")) as draft:
+    with atomic_write(Path(f"{stem}.fits")) as draft:
         fits.writeto(draft, example.snr.astype(np.float32))
     shown = np.arcsinh(example.snr.clip(-3) / 3) + np.arcsinh(1)
-    with replacing(Path(f"{stem}.png")) as draft:
+    with atomic_write(Path(f"{stem}.png")) as draft:
         Image.fromarray((255 * shown / max(shown.max(), 3)).astype(np.uint8)).save(draft, "PNG")
     shapes = [
         {"label": one.label or UNLABELLED, "points": (ring[:-1] + 0.5).tolist(), "group_id": n}

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
-from hetufinder.image.fits_file import read_fits
-from hetufinder.image.gaussians import shape_of
+from hetufinder.read.fits_file import read_fits
+from hetufinder.sky.gaussians import shape_of
 from hetufinder.training.artefacts import correlated_noise
 from hetufinder.training.sky import observe, populate
 

@@ -13,8 +13,8 @@ from pycocotools import mask as rle
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from hetufinder.arrays import Array, Flags, Floats
-from hetufinder.segment.classes import CLASSES
+from hetufinder.core.arrays import Array, Flags, Floats
+from hetufinder.sky.classes import CLASSES
 from hetufinder.training.datasets import Example
 from hetufinder.training.finders import Finder
 

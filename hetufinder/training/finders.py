@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 from astropy.io import fits
 from scipy.ndimage import map_coordinates
 
-from hetufinder.arrays import Array, Flags, Floats
-from hetufinder.image.stored import Stored
-from hetufinder.options import NetworkOptions, Options
-from hetufinder.pipeline import find_sources
+from hetufinder.core.arrays import Array, Flags, Floats
+from hetufinder.pipeline.run import find_sources
+from hetufinder.pipeline.settings import Settings
+from hetufinder.read.images import image_from_raw
+from hetufinder.read.raw import RawImage
+from hetufinder.read.settings import ReadSettings
 from hetufinder.segment.backends import Backend
-from hetufinder.segment.classes import CLASSES, COMPACT
-from hetufinder.segment.tiling import Instance, find_instances
-from hetufinder.segment.view import View
+from hetufinder.segment.resampling import NetworkInput
+from hetufinder.segment.settings import NetworkSettings
+from hetufinder.segment.tiling import Instance, detect_instances
+from hetufinder.sky.classes import CLASSES, COMPACT
 
 Found = Iterator[tuple[int, Flags, float]]  # class, mask, score
 Finder = Callable[[Floats], Found]
@@ -44,17 +47,15 @@ def without_refinement(backend: Backend) -> Backend:
 
 def detected(backend: Backend, snr: Floats) -> Found:
     y, x = np.nonzero(snr > 2)
-    for one in find_instances(View.of_plane(snr), x, y, backend, all_masks=True):
+    for one in detect_instances(NetworkInput.of_plane(snr), x, y, backend, all_masks=True):
         yield int(one.classes.argmax()), _pasted(one, snr.shape), float(one.classes.max())
 
 
-def catalogued(network: NetworkOptions, snr: Floats) -> Found:
+def catalogued(network: NetworkSettings, snr: Floats) -> Found:
     """The labelled rows of ``process_image``, at 5 and 3 times the set's noise."""
-    options = Options(
-        thresh="hard", rms_value=1.0, rms_map=False, mean_map="zero", **asdict(network)
-    )
-    picture = Stored(snr, fits.Header(), is_picture=True)  # which has the network's beam
-    rows = find_sources(options, picture).measurement.physical
+    settings = replace(Settings.from_options(rms_value=1.0, mean_map="zero"), network=network)
+    picture = RawImage(snr, fits.Header(), is_picture=True)  # which has the network's beam
+    rows = find_sources(image_from_raw(picture, ReadSettings()), settings).measurement.physical
     owners = rows.masks.labels()
     for n in np.flatnonzero(np.isin(rows.label, CLASSES)):
         yield CLASSES.index(rows.label[n]), owners == n, float(rows.score[n])

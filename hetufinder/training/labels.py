@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hetufinder.errors import InputError
-from hetufinder.options import Ellipse
-from hetufinder.segment.classes import CLASSES
-from hetufinder.user_tables import read_table
-from hetufinder.values import boolean, number
+from hetufinder.core.errors import InputError
+from hetufinder.core.parsers import boolean, number
+from hetufinder.read.settings import Ellipse
+from hetufinder.read.tables import read_table
+from hetufinder.sky.classes import CLASSES
 
 _UNSURE_WEIGHT = 0.3
 

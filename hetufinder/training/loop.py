@@ -22,12 +22,12 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
-from hetufinder.errors import InputError
+from hetufinder.core.errors import InputError
+from hetufinder.core.threads import cores_for
 from hetufinder.network.checkpoint import load_checkpoint, save_checkpoint
 from hetufinder.network.config import CONFIGS
 from hetufinder.network.inference import export_onnx
 from hetufinder.network.model import HetuV2
-from hetufinder.parallel import cores_for
 from hetufinder.segment.backends import SHIPPED_CHECKPOINT
 from hetufinder.training.batches import Batches
 from hetufinder.training.curves import plot_losses

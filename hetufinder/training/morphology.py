@@ -12,9 +12,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from hetufinder.arrays import Array, Floats
+from hetufinder.core.arrays import Array, Floats
 
-Blobs = tuple[ArrayLike, ArrayLike, ArrayLike]  # position, flux, FWHM; they broadcast
+SkyComponents = tuple[ArrayLike, ArrayLike, ArrayLike]  # position, flux, FWHM; they broadcast
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def _assemble(parts: list[Blobs], landmarks: list[complex]) -> Morphology:
+def _assemble(parts: list[SkyComponents], landmarks: list[complex]) -> Morphology:
     columns = zip(*(np.broadcast_arrays(*map(np.atleast_1d, part)) for part in parts), strict=True)
     position, flux, width = map(np.concatenate, columns)
     return Morphology(position.astype(complex), flux, width, np.array(landmarks, complex))
@@ -55,7 +55,7 @@ def _knotty(rng: Generator, profile: Floats, total: float) -> Floats:
     return total * flux / flux.sum()
 
 
-def _plume(rng: Generator, path: Array, flux: Floats, width: Floats) -> Blobs:
+def _plume(rng: Generator, path: Array, flux: Floats, width: Floats) -> SkyComponents:
     """Blobs scattered about a path, which makes its edges ragged."""
     scatter = rng.normal(size=len(path)) + 1j * rng.normal(size=len(path))
     return path + rng.uniform(0, 0.3) * width * scatter, flux, width
@@ -70,7 +70,7 @@ def fr1(rng: Generator) -> Morphology:
     arm, opening = log_uniform(rng, 2, 20), rng.uniform(0.08, 0.45)
     flare, fade = rng.uniform(0.01, 0.2), rng.uniform(0.2, 0.9)
     twist, lobed = rng.normal(0, 0.35), rng.random() < 0.25
-    parts: list[Blobs] = [(0, log_uniform(rng, 0.1, 3) / arm * (rng.random() < 0.85), 0)]
+    parts: list[SkyComponents] = [(0, log_uniform(rng, 0.1, 3) / arm * (rng.random() < 0.85), 0)]
     landmarks = []
     for side, total in ((0, 1.0), (np.pi + rng.normal(0, 0.08), rng.uniform(0.35, 1))):
         length = arm * rng.uniform(0.7, 1.1)
@@ -90,7 +90,7 @@ def fr2(rng: Generator) -> Morphology:
     backflow, lobe_share = rng.uniform(0.25, 1), log_uniform(rng, 0.3, 10)
     deflection, fade = rng.normal(0, 0.2), rng.uniform(0.3, 2)
     relaxed = log_uniform(rng, 2, 60) * (rng.random() < 0.1)
-    parts: list[Blobs] = [(0, log_uniform(rng, 0.02, 1.5) * (rng.random() < 0.55), 0)]
+    parts: list[SkyComponents] = [(0, log_uniform(rng, 0.02, 1.5) * (rng.random() < 0.55), 0)]
     landmarks = []
     for side, total in ((0, 1.0), (np.pi + rng.normal(0, 0.1), log_uniform(rng, 0.25, 1))):
         length = arm * rng.uniform(0.7, 1.15)
@@ -118,7 +118,7 @@ def bent_tail(rng: Generator) -> Morphology:
     bend = rng.uniform(1.2, 1.65) if narrow else rng.uniform(0.5, 1.4)
     turn = rng.uniform(0.05, 0.25) if narrow else rng.uniform(0.1, 0.6)
     flare = rng.uniform(0.02, 0.15) if narrow else rng.uniform(0.1, 0.4)
-    parts: list[Blobs] = [(0, log_uniform(rng, 0.1, 3) / arm * (rng.random() < 0.8), 0)]
+    parts: list[SkyComponents] = [(0, log_uniform(rng, 0.1, 3) / arm * (rng.random() < 0.8), 0)]
     landmarks = []
     for side, sense, total in ((0, 1, 1.0), (np.pi, -1, rng.uniform(0.5, 1))):
         length = arm * rng.uniform(0.7, 1.1)
@@ -140,7 +140,7 @@ def core_jet(rng: Generator) -> Morphology:
     path = _path(rng, length, rng.normal(0, 0.3) * along, 0.3)
     total = log_uniform(rng, 0.04, 0.3) * length
     jet = _knotty(rng, np.exp(-along * rng.uniform(-1, 2)), total)
-    parts: list[Blobs] = [
+    parts: list[SkyComponents] = [
         (0, 1.0, rng.uniform(0, 0.4)),
         _plume(rng, path, jet, 0.2 + rng.uniform(0.05, 0.4) * length * along),
     ]

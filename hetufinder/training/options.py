@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
-from hetufinder.definitions import option
-from hetufinder.values import choice, integer, many, number, text
+from hetufinder.core.fields import option
+from hetufinder.core.parsers import choice, integer, many, number, text
 
 DETECTOR, CLOSEUPS = "detector", "closeups"  # the stages of a run
 

@@ -11,8 +11,8 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from hetufinder.arrays import Floats
-from hetufinder.segment.classes import EDGE_SIGMA
+from hetufinder.core.arrays import Floats
+from hetufinder.network.interface import EDGE_SIGMA
 from hetufinder.training.closeups import Closeups
 
 _PAIRS, _SOURCES = 256, 32  # in a batch; a sky has about 130 and 25

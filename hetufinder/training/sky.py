@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from hetufinder.arrays import Array, Flags, Floats
-from hetufinder.image import gaussians as gauss
-from hetufinder.segment.classes import BEAM_PX, MAX_BEAM_RATIO
+from hetufinder.core.arrays import Array, Flags, Floats
+from hetufinder.network.interface import BEAM_PX, MAX_BEAM_RATIO
+from hetufinder.sky import gaussians as gauss
 from hetufinder.training import artefacts
 from hetufinder.training.cutouts import Cutout
 from hetufinder.training.datasets import Annotation, Example

@@ -23,9 +23,9 @@ import hetutasks
 from hetufinder.diffuse.oddity import cell_means, find_boxes, samples_per_cell, search_cells
 from hetufinder.diffuse.refining import Tree
 from hetufinder.diffuse.score import SHARP_EDGES, normal_scores, summed_field
+from hetufinder.diffuse.settings import DIFFUSE_PENALTY
 from hetufinder.diffuse.tapers import SMOOTH_EDGES, tapered_log_odds
-from hetufinder.image.gaussians import shape_of
-from hetufinder.options import DIFFUSE_PENALTY
+from hetufinder.sky.gaussians import shape_of
 from hetufinder.training.artefacts import correlated_noise
 
 FALSE_RATE = 1 / 3e7  # false sources a beam: one in about twenty 4096 px fields

@@ -19,7 +19,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 import hetufinder
-from hetufinder.errors import InputError
+from hetufinder.core.errors import InputError
 from skies import BEAM, PIXEL_DEG, RMS, run, saved, sky, table
 
 

@@ -5,7 +5,7 @@ from astropy.wcs import WCS
 from numpy.testing import assert_allclose
 from scipy import ndimage
 
-from hetufinder.detect.islands import connected
+from hetufinder.sky.flood import connected
 from skies import RMS, USUAL, nearest, noise, plane, run, saved, sky, table
 
 
@@ -28,7 +28,7 @@ def test_a_margin_goes_to_the_nearest_segment_and_avoids_blanks():
     snr = np.zeros((3, 9), "f4")
     snr[1, 2] = snr[1, 6] = 9
     snr[1, 0] = np.nan
-    grown, inner = connected(snr, edge=1, peak=1).grown(snr, np.array([1.0, 0, 1.0]), 0.9)
+    grown, inner = connected(snr, edge=1, peak=1).dilate(snr, np.array([1.0, 0, 1.0]), 0.9)
     assert grown.labels()[1].tolist() == [-1, 0, 0, 0, -1, 1, 1, 1, 1]
     assert inner.sum() == 2
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.ndimage import convolve1d
 
-from hetufinder.detect.wavelets import smoothed
+from hetufinder.sky.smoothing import smoothed
 from skies import noise, plane, run, sky, table
 
 CLOUD = (250, 240, 0.012, (26, 20, 30))  # under 3 sigma at its peak

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from hetufinder.errors import InputError
+from hetufinder.core.errors import InputError
 from skies import BEAM, FIELDS, PIXEL_DEG, blob, needs_shared, noise, places, run, sky, table
 
 

@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hetutasks
-from hetufinder.image.gaussians import shape_of
 from hetufinder.segment.backends import SHIPPED_CHECKPOINT, load_backend
-from hetufinder.segment.classes import COMPACT
+from hetufinder.sky.classes import COMPACT
+from hetufinder.sky.gaussians import shape_of
 from hetufinder.training.artefacts import correlated_noise
 from hetufinder.training.closeups import training_closeups
 from hetufinder.training.sky import observe, populate

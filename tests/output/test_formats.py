@@ -13,7 +13,7 @@ from astropy.wcs import WCS
 from numpy.testing import assert_allclose
 from regions import Regions
 
-from hetufinder.output.table import sexagesimal
+from hetufinder.catalog.columns import sexagesimal
 from skies import USUAL, cube, places, plane, run, saved, sky, table
 
 FLUXES = [source[2] for source in USUAL]

@@ -6,11 +6,12 @@ from numpy.testing import assert_allclose
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from hetufinder.associate.links import linked
+from hetufinder.associate.pairs import REACH_PX
 from hetufinder.segment.backends import load_backend
 from hetufinder.segment.closeups import pair_closeups, source_closeup
-from hetufinder.segment.links import linked
-from hetufinder.segment.pairs import REACH_PX, neighbours
-from hetufinder.segment.view import View
+from hetufinder.segment.resampling import NetworkInput
+from hetufinder.sky.neighbours import neighbours
 from hetufinder.training.closeups import training_closeups
 from skies import blob
 
@@ -35,7 +36,7 @@ def test_groups_are_the_connected_components(links):
     assert np.array_equal(linked(200, pairs), np.unique(wanted, return_index=True)[1][wanted])
 
 
-def view_of(sources, zoom):
+def resample_for_network(sources, zoom):
     """Of an image with `zoom` times finer pixels, of (place in the view, peak, shape)."""
     beam = (3 * zoom, 3 * zoom, 0)
     snr = sum(
@@ -49,7 +50,7 @@ def view_of(sources, zoom):
         )
         for at, peak, shape in sources
     )
-    return View(snr.astype("f4"), np.eye(2) / zoom, np.zeros(2), (160, 160))
+    return NetworkInput(snr.astype("f4"), np.eye(2) / zoom, np.zeros(2), (160, 160))
 
 
 @pytest.mark.parametrize("length", [9, 22, 60])
@@ -57,7 +58,9 @@ def test_a_pair_looks_the_same_at_any_angle_and_pixel_size(length):
     seen = []
     for angle, zoom in ((0, 1), (2.2, 1), (4.0, 3)):
         ends = 80 + 80j + length / 2 * np.exp(1j * angle) * np.array([[-1], [1]])
-        view = view_of([(ends[0, 0], 20, (0, 0, 0)), (ends[1, 0], 10, (0, 0, 0))], zoom)
+        view = resample_for_network(
+            [(ends[0, 0], 20, (0, 0, 0)), (ends[1, 0], 10, (0, 0, 0))], zoom
+        )
         seen.append(pair_closeups(view, *ends)[0])
     assert_allclose(seen[1:], [seen[0]] * 2, atol=0.7)
     middle = seen[0][0, 11]
@@ -70,7 +73,7 @@ def test_a_pair_looks_the_same_at_any_angle_and_pixel_size(length):
 def test_a_source_looks_the_same_at_any_angle_and_pixel_size(length):
     seen = []
     for angle, zoom in ((0, 2), (35, 2), (110, 3)):
-        view = view_of([(80 + 80j, 40 * length, (length, 2, angle))], zoom)
+        view = resample_for_network([(80 + 80j, 40 * length, (length, 2, angle))], zoom)
         y, x = np.nonzero(view.snr > 3)
         seen.append(snr_and_mask := source_closeup(view, x, y)[::2])
         assert np.mean((snr_and_mask[0] > 3) != (snr_and_mask[1] > 0.5)) < 0.02

@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from hetufinder.compat.opts import KNOWN
-from hetufinder.errors import MAX_PARSET_BYTES, InputError
+from hetufinder.core.errors import MAX_PARSET_BYTES, InputError
 from hetufinder.shell.parset import parse_parset, read_parset
 from hetufinder.shell.plan import plan
 from hetufinder.shell.tasks import load_task, task_names

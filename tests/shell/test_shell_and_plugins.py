@@ -10,9 +10,9 @@ from skies import saved, sky
 
 PLUGIN = '''
 from dataclasses import dataclass
-from hetufinder.definitions import option, options_of
+from hetufinder.core.fields import option, options_of
 from hetufinder.shell.tasks import task
-from hetufinder.values import text
+from hetufinder.core.parsers import text
 
 @dataclass(frozen=True)
 class Greeting:

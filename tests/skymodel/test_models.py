@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy.signal import fftconvolve
 
 import hetutasks
-from hetufinder.image.gaussians import shape_of
 from hetufinder.shell.cli import main
+from hetufinder.sky.gaussians import shape_of
 from hetufinder.skymodel.deposit import deposit
 from skies import RMS, blob, cube, double, noise, plane, run, saved, sky
 

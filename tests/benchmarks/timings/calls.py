@@ -14,9 +14,7 @@ import numpy as np
 from astropy.io import fits
 
 import hetufinder
-from hetufinder.definitions import pick
-from hetufinder.options import Options
-from hetufinder.pipeline import find_sources
+from hetufinder.pipeline.run import find_sources
 from timings.tools import FIELDS, field, median_seconds, process, shown
 
 from race import JOBS  # isort: skip - tools says where it is
@@ -72,11 +70,11 @@ def scaling(arguments):
 
 
 def _stage_seconds(path, job):
-    marks = []
+    marks = [("reading", time.perf_counter())]
     find_sources(
-        pick(Options, JOBS[job] | {"filename": str(path)}),
-        announce=lambda stage: marks.append((stage, time.perf_counter())),
+        path, progress=lambda stage: marks.append((stage, time.perf_counter())), **JOBS[job]
     )
+    marks.append(("end", time.perf_counter()))
     return {stage: stop - start for (stage, start), (_, stop) in pairwise(marks)}
 
 

@@ -12,7 +12,7 @@ from astropy.io import fits
 
 import hetufinder
 import hetutasks
-from hetufinder.output.options import FORMATS, IMAGE_TYPES
+from hetufinder.output.settings import FORMATS, IMAGE_TYPES
 from timings.tools import CUTOUTS, HETUFINDER, SHARED, field, inputs, median_seconds, process, shown
 
 LOOP = """

@@ -1,0 +1,1 @@
+"""From sources and the network's instances to physical sources."""

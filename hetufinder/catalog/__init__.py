@@ -1,0 +1,1 @@
+"""The columns of each catalogue, made from the stages' values."""

@@ -1,0 +1,89 @@
+"""The stages' values from which the catalogues are made."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hetufinder.associate.physical import PhysicalSources
+from hetufinder.detect.background import Background, Noise
+from hetufinder.measure.components import Components
+from hetufinder.measure.photometry import Fluxes, island_fluxes
+from hetufinder.measure.polarisation import Polarisation
+from hetufinder.measure.size_limit import Pieces
+from hetufinder.measure.sources import Sources
+from hetufinder.measure.spectra import Spectra
+from hetufinder.sky.gaussians import sampled
+from hetufinder.sky.geometry import Geometry
+from hetufinder.sky.image import RadioImage
+from hetufinder.sky.pixel_sets import PixelSets
+
+
+@dataclass(frozen=True)
+class IslandStatistics:
+    """What is measured on each island's pixels, when it is first asked for."""
+
+    image: RadioImage
+    background: Background
+    pixels: PixelSets
+
+    @cached_property
+    def noise(self) -> Noise:
+        return self.background.average_over(self.pixels)
+
+    @cached_property
+    def fluxes(self) -> Fluxes:
+        return island_fluxes(self.image, self.pixels, self.noise)
+
+    def residuals(self, gaussians: Components) -> Noise:
+        """Return the mean and standard deviation of what ``gaussians`` leave of each island."""
+        pixels = self.pixels
+        model = sampled(gaussians.gaussians, pixels.x, pixels.y)
+        values = np.nan_to_num(pixels.values(self.image.pixels) - model)
+        mean = pixels.means(values)
+        return Noise(mean, np.sqrt(pixels.means((values - mean[pixels.ids]) ** 2)))
+
+
+@dataclass(frozen=True)
+class Measurement:
+    image: RadioImage
+    islands: IslandStatistics
+    gaussians: Components
+    sources: Sources
+    physical: PhysicalSources
+    apertures: Fluxes | None
+    spectra: dict[str, Spectra]  # by "gaul" and "srl"; empty if they were not measured
+    polarisation: dict[str, Polarisation]
+
+    @cached_property
+    def island_residuals(self) -> Noise:
+        return self.islands.residuals(self.gaussians)
+
+    def in_pieces(self, pieces: Pieces) -> Measurement:
+        """Return the measurement with its large Gaussians cut up. Sources keep their values."""
+        if pieces.components is self.gaussians:
+            return self
+        of_gaussian = self.sources.of_gaussian[pieces.parent]
+        code = np.where(np.bincount(of_gaussian) > 1, "M", self.sources.code)
+        spectra = dict(self.spectra)
+        polarisation = dict(self.polarisation)
+        if spectra:
+            spectra["gaul"] = spectra["gaul"].shared_out(pieces.parent, pieces.share)
+        if polarisation:
+            polarisation["gaul"] = polarisation["gaul"].shared_out(pieces.parent, pieces.share)
+        sources = replace(self.sources, of_gaussian=of_gaussian, code=code)
+        return replace(
+            self,
+            gaussians=pieces.components,
+            sources=sources,
+            spectra=spectra,
+            polarisation=polarisation,
+        )
+
+    def in_frame_of(self, geometry: Geometry) -> Measurement:
+        """Return the same measurement, to be catalogued in the frame of ``geometry``."""
+        if geometry.frame.is_equivalent_frame(self.image.geometry.frame):
+            return self
+        return replace(self, image=self.image.changed(geometry=geometry))

@@ -1,0 +1,86 @@
+"""The options of PyBDSF's writers, of ``show_fit`` and of ``output_all``."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hetufinder.core.fields import Checked, option
+from hetufinder.core.parsers import boolean, choice, text
+from hetufinder.output.settings import (
+    CATALOG_TYPES,
+    FORMATS,
+    IMAGE_TYPES,
+    ContentSettings,
+    LayoutSettings,
+    format_name,
+)
+
+
+@dataclass(frozen=True)
+class FileOptions(Checked):
+    outfile: str | None = option(None, text, "The file to write; None names it after the input.")
+    clobber: bool = option(False, boolean, "Replace the file if it exists.")
+
+
+@dataclass(frozen=True)
+class CatalogOptions(ContentSettings, FileOptions):
+    """write_catalog"""
+
+    format: str = option("bbs", format_name, f"One of {', '.join(FORMATS)}.")
+    catalog_type: str = option(
+        "gaul",
+        choice(*CATALOG_TYPES),
+        "Gaussians ('gaul'), sources ('srl') or physical sources ('hetu').",
+    )
+    force_output: bool = option(False, boolean, "Write the file even if it has no rows.")
+
+
+@dataclass(frozen=True)
+class ExportOptions(LayoutSettings, FileOptions):
+    """export_image"""
+
+    img_type: str = option("gaus_resid", choice(*IMAGE_TYPES), f"One of {', '.join(IMAGE_TYPES)}.")
+
+
+@dataclass(frozen=True)
+class PanelOptions:
+    """show_fit"""
+
+    ch0_image: bool = option(True, boolean, "Show the image.")
+    rms_image: bool = option(True, boolean, "Show the rms map.")
+    mean_image: bool = option(True, boolean, "Show the mean map.")
+    ch0_islands: bool = option(True, boolean, "Show the islands and Gaussians on the image.")
+    ch0_flagged: bool = option(False, boolean, "Show the rejected Gaussians on the image.")
+    gresid_image: bool = option(True, boolean, "Show the image minus the Gaussians.")
+    gmodel_image: bool = option(True, boolean, "Show the Gaussians.")
+    pi_image: bool = option(False, boolean, "Show the polarised intensity.")
+    source_seds: bool = option(False, boolean, "Show the spectra of the brightest sources.")
+    hetu_sources: bool = option(False, boolean, "Show the physical sources, by class.")
+    sresid_image: bool = option(False, boolean, "Not available: needs shapelets.")
+    smodel_image: bool = option(False, boolean, "Not available: needs shapelets.")
+    psf_major: bool = option(False, boolean, "Not available: needs psf_vary_do.")
+    psf_minor: bool = option(False, boolean, "Not available: needs psf_vary_do.")
+    psf_pa: bool = option(False, boolean, "Not available: needs psf_vary_do.")
+    broadcast: bool = option(False, boolean, "Not available: needs a SAMP hub.")
+
+
+@dataclass(frozen=True)
+class ArchiveOptions:
+    """Files that the Python call writes by itself"""
+
+    outdir: str | None = option(
+        None, text, "Folder for the log and output_all; None is the input's."
+    )
+    output_all: bool = option(False, boolean, "Write every product into BASE_pybdsf/.")
+    opdir_overwrite: str = option(
+        "overwrite", choice("overwrite", "append"), "'append' writes into a new, dated subfolder."
+    )
+    solnname: str | None = option(None, text, "Added to the name of that folder.")
+    savefits_rmsim: bool = option(False, boolean, "Write only its rms map.")
+    savefits_meanim: bool = option(False, boolean, "Write only its mean map.")
+    savefits_normim: bool = option(False, boolean, "Write only its signal-to-noise image.")
+    savefits_rankim: bool = option(False, boolean, "Write only its image of island numbers.")
+    savefits_residim: bool = option(False, boolean, "Write only its residual.")
+    savefits_modelim: bool = option(False, boolean, "Write only its model.")
+    savefits_det_rmsim: bool = option(False, boolean, "Write only its detection rms map.")
+    savefits_det_meanim: bool = option(False, boolean, "Write only its detection mean map.")

@@ -1,0 +1,1 @@
+"""Plumbing with no astronomy in it: errors, options, files, threads and compiling."""

@@ -1,0 +1,125 @@
+"""Arrays as large as the image, in memory or, for a mosaic, in scratch files.
+
+A plane that is made ``like`` one on disk is on disk too. So the stages run the same code on an
+image of any size, and only the pixels that they are working on take up memory.
+"""
+
+from __future__ import annotations
+
+import math
+import mmap
+import os
+import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from hetufinder.core.arrays import Array
+from hetufinder.core.errors import InputError
+from hetufinder.core.threads import in_slices
+
+_BAND_PIXELS = 2**19  # that are worked on at a time, which fits a processor's cache
+_RELEASE_SECONDS = 0.03
+
+
+class _Mapping(mmap.mmap):
+    """The memory of one plane on disk."""
+
+    scratch: Scratch
+
+
+class Scratch:
+    """A folder that holds planes, in files without names which vanish with their arrays."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._mappings: list[weakref.ref[_Mapping]] = []
+        if hasattr(mmap, "MADV_DONTNEED"):
+            threading.Thread(target=_release_pages, args=[weakref.ref(self)], daemon=True).start()
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
+        size = max(math.prod(shape) * np.dtype(dtype).itemsize, 1)
+        try:
+            with tempfile.TemporaryFile(prefix=".hetufinder-", dir=self.folder) as file:
+                file.truncate(size)
+                if hasattr(os, "posix_fallocate"):  # or a full disk would kill the process later
+                    os.posix_fallocate(file.fileno(), 0, size)
+                mapping = _Mapping(file.fileno(), size)
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep {size / 1e9:.1f} GB of the image's planes in {self.folder}: "
+                f"{error.strerror}. Give an outdir with more space, or tile_size=0."
+            ) from None
+        mapping.scratch = self
+        self._mappings.append(weakref.ref(mapping))
+        return np.ndarray(shape, dtype, mapping)
+
+    def release_pages(self) -> None:
+        """Hand the pages in use back to the system, which keeps their contents."""
+        for reference in list(self._mappings):
+            if (mapping := reference()) is not None:
+                mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def _release_pages(reference: weakref.ref[Scratch]) -> None:
+    """Keep the process small for as long as the scratch folder is in use."""
+    while (scratch := reference()) is not None:
+        scratch.release_pages()
+        del scratch
+        time.sleep(_RELEASE_SECONDS)
+
+
+def mapping_of(array: Array) -> mmap.mmap | None:
+    """Return the mapped file that holds an array, if one does."""
+    owner: object = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return owner if isinstance(owner, mmap.mmap) else None
+
+
+def scratch_of(plane: Array) -> Scratch | None:
+    """Return the scratch folder that holds a plane, or None if the plane is in memory."""
+    mapping = mapping_of(plane)
+    return mapping.scratch if isinstance(mapping, _Mapping) else None
+
+
+def zeros_like(
+    like: Array | None, dtype: DTypeLike = np.float32, shape: tuple[int, ...] | None = None
+) -> Array:
+    """Return a new array of zeros, which is on disk if the plane ``like`` is."""
+    if like is None:
+        return np.zeros(shape or (), dtype)
+    return (scratch_of(like) or np).zeros(shape or like.shape, dtype)
+
+
+def for_bands(work: Callable[[slice], object], shape: tuple[int, ...], cores: int = 1) -> list:
+    """Return what ``work`` gives for each slice of a few rows of a plane of this shape."""
+    rows = max(_BAND_PIXELS // shape[-1], 1)
+    return in_slices(lambda first, last: work(slice(first, last)), shape[0], cores, step=rows)
+
+
+def map_planes(
+    function: Callable[..., Array], *planes: Array, out: Array | None = None, cores: int = 1
+) -> Array:
+    """Return ``function`` of the planes, pixel by pixel, as a float32 plane like the first."""
+    result = zeros_like(planes[0]) if out is None else out
+
+    def fill(rows: slice) -> None:
+        result[rows] = function(*(plane[rows] for plane in planes))
+
+    for_bands(fill, result.shape, cores)
+    return result
+
+
+def copy_plane(plane: Array, cores: int = 1) -> Array:
+    return map_planes(lambda band: band, plane, cores=cores)
+
+
+def count_pixels(test: Callable[[Array], Array], plane: Array) -> int:
+    """Return the number of pixels for which ``test`` is true."""
+    return int(sum(for_bands(lambda rows: np.count_nonzero(test(plane[rows])), plane.shape)))

@@ -1,0 +1,107 @@
+"""The rows that every text sky model is written from. They are in J2000."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hetufinder.core.arrays import Floats
+from hetufinder.core.errors import InputError
+from hetufinder.output.catalogue import Catalogue
+from hetufinder.output.text import as_token
+from hetufinder.sky.gaussians import ellipse_of, transformed
+from hetufinder.sky.geometry import Geometry
+from hetufinder.sky.image import RadioImage
+from hetufinder.skymodel.selection import Selection
+
+_USUAL_INDEX = -0.8
+
+
+class ModelRow(NamedTuple):
+    """One component. Its axes are FWHMs without the beam, and both are 0 for a point."""
+
+    name: str
+    ra_deg: float
+    dec_deg: float
+    flux_jy: float
+    major_deg: float
+    minor_deg: float
+    pa_deg: float  # from north at the component
+    plane_pa_deg: float  # from north at the phase centre, in the plane of projection
+    spectral_index: float
+    polarised_jy: tuple[float, float, float] = (0.0, 0.0, 0.0)  # Q, U and V
+
+    @property
+    def kind(self) -> str:
+        return "GAUSSIAN" if self.major_deg else "POINT"
+
+
+def reference_frequency_hz(image: RadioImage) -> float:
+    """Return the frequency of an image's sky model, or refuse an image that can have none."""
+    if image.geometry.wcs is None:
+        raise InputError("A sky model needs coordinates and fluxes, which a picture lacks.")
+    if image.frequency_hz is None:
+        raise InputError(
+            "A sky model needs a frequency, and the header has none. Give frequency= in Hz."
+        )
+    return float(image.frequency_hz)
+
+
+def ellipses_in_plane(shapes: Floats, geometry: Geometry) -> tuple[Floats, Floats, Floats]:
+    """Return shapes in pixels as ellipses in the plane of projection, as imagers give them."""
+    assert geometry.wcs is not None
+    return ellipse_of(transformed(shapes, geometry.jacobian(*geometry.wcs.wcs.crpix - 1)))
+
+
+def gaussian_rows(catalogue: Catalogue) -> list[ModelRow]:
+    """Return the Gaussian list as a sky model."""
+    geometry = catalogue.findings.image.geometry.in_j2000()
+    table = catalogue.table_in_frame_of(geometry)
+
+    def column(name: str, otherwise: float) -> Floats:
+        return np.nan_to_num(table.columns.get(name, np.full(len(table), np.nan)), nan=otherwise)
+
+    if catalogue.options.correct_proj:
+        gaussians = catalogue.findings.measurement.gaussians
+        plane_pa = ellipses_in_plane(gaussians.shape - gaussians.beam, geometry)[2]
+        shape = [table["DC_Maj"], table["DC_Min"], table["DC_PA"], plane_pa]
+    else:
+        shape = [table[f"DC_{name}_img_plane"] for name in ("Maj", "Min", "PA", "PA")]
+    numbers = [
+        table["RA"],
+        table["DEC"],
+        table["Total_flux"],
+        *shape,
+        column("Spec_Indx", _USUAL_INDEX),
+    ]
+    polarised = zip(*(column(f"Total_{name}", 0).tolist() for name in "QUV"), strict=True)
+    names = catalogue.names(catalogue.options.srcroot)
+    return list(map(ModelRow, names, *(values.tolist() for values in numbers), polarised))
+
+
+def component_rows(
+    image: RadioImage, selection: Selection, *, in_plane: bool = False
+) -> list[ModelRow]:
+    """Return the components of ``make_skymodel``. With ``in_plane`` their axes are projected."""
+    geometry = image.geometry.in_j2000()
+    components = selection.components
+    x = components.x
+    y = components.y
+    major, minor, pa = ellipse_of(transformed(components.shape, geometry.jacobian(x, y)))
+    plane_major, plane_minor, plane_pa = ellipses_in_plane(components.shape, geometry)
+    axes = (plane_major, plane_minor) if in_plane else (major, minor)
+    numbers = [*geometry.to_sky(x, y), components.flux, *axes, pa, plane_pa, selection.index]
+    owners = components.owner.tolist()
+    names = [f"{patch_name(image, owner)}_c{n}" for n, owner in enumerate(owners)]
+    return list(map(ModelRow, names, *(values.tolist() for values in numbers)))
+
+
+def patch_name(image: RadioImage, physical_source: int) -> str:
+    return f"{as_token(image.base)}_h{physical_source + 1}"
+
+
+def shape_cells(row: ModelRow, pa_deg: float) -> list[str]:
+    """Return the axes in arcseconds and the angle, as makesourcedb and WSClean write them."""
+    numbers = 3600 * row.major_deg, 3600 * row.minor_deg, pa_deg if row.major_deg else 0
+    return [f"{number:.6g}" for number in numbers]

@@ -1,0 +1,1 @@
+"""The order of the stages, their settings, and what they found."""

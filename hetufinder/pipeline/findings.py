@@ -1,0 +1,207 @@
+"""What a run found. Costly products are worked out when they are first asked for.
+
+A run that stops early has a ``Reading`` or a ``Detection``. Each extends the one before.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from hetufinder.catalog.measurement import IslandStatistics, Measurement
+from hetufinder.catalog.tables import catalogue_columns
+from hetufinder.core.arrays import Array, Floats
+from hetufinder.core.errors import Unavailable
+from hetufinder.core.planes import copy_plane, map_planes
+from hetufinder.core.threads import cores_for
+from hetufinder.detect.background import Background
+from hetufinder.measure.fitting import FitResult
+from hetufinder.measure.sources import Sources
+from hetufinder.pipeline.settings import Settings
+from hetufinder.sky.gaussians import render, subtract
+from hetufinder.sky.image import RadioImage
+from hetufinder.skymodel.model import SkyModel, subtract_restored_model
+
+if TYPE_CHECKING:
+    from astropy.nddata import NDData
+    from astropy.table import QTable
+    from regions import Regions
+
+    from hetufinder.diffuse.sources import DiffuseSources
+
+# The planes that are not in Jy/beam.
+PLANE_UNITS = {
+    "island_mask": "",
+    "source_mask": "",
+    "snr": "",
+    "island_number": "",
+    "sky_model": "Jy/pixel",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Reading:
+    """An image, and the settings of the run on it."""
+
+    image: RadioImage
+    settings: Settings
+
+    PLANES: ClassVar[dict[str, Callable[[Any], Array]]] = {"ch0": lambda self: self.image.pixels}
+
+    @property
+    def cores(self) -> int:
+        return cores_for(self.settings.run.ncores)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Defects of the input, and results that could not be made right."""
+        warnings = list(self.image.warnings)
+        if self.image.cut_level is not None:
+            warnings.append(
+                f"The image was blanked below {self.image.cut_level:.3g} Jy/beam, so it has no "
+                "empty sky. Its noise is uncertain and faint flux is missing. Use the image from "
+                "before it was blanked, or give rms_value."
+            )
+        return warnings
+
+    @property
+    def input_files(self) -> list[Path]:
+        return [*self.image.origin.files, *self.settings.input_files(self.image.origin.path)]
+
+    def plane_values(self, kind: str) -> Array:
+        """Return a plane as an array that the caller must not change."""
+        if kind not in self.PLANES:
+            raise Unavailable(f"This run has no image {kind!r}, only {', '.join(self.PLANES)}.")
+        return self.PLANES[kind](self)
+
+    def plane(self, kind: str) -> NDData:
+        """Return a copy of a plane, such as 'rms' or 'gaus_resid', with its unit and WCS."""
+        from astropy.nddata import NDData
+
+        unit = None if self.image.is_picture else PLANE_UNITS.get(kind, "Jy/beam")
+        return NDData(np.array(self.plane_values(kind)), wcs=self.image.geometry.wcs, unit=unit)
+
+    def blanked(self, plane: Floats) -> Floats:
+        """Return a plane that is blank where the image is."""
+        if self.image.measured_pixels == plane.size:
+            return plane
+        return map_planes(lambda pixels, own: own + 0 * pixels, self.image.pixels, plane)
+
+
+@dataclass(frozen=True, repr=False)
+class Detection(Reading):
+    """The maps and islands of an image."""
+
+    background: Background
+    detection_background: Background  # of the detection image, or the same
+    islands: IslandStatistics
+    thresh_pix: float  # as used
+
+    PLANES = Reading.PLANES | {
+        "rms": lambda self: self.blanked(self.background.rms),
+        "mean": lambda self: self.blanked(self.background.mean),
+        "island_mask": lambda self: self.islands.pixels.covered(self.image.pixels),
+        "island_number": lambda self: self.islands.pixels.labels(self.image.pixels),
+        "snr": lambda self: self.background.snr(self.image.pixels),
+        "detection_rms": lambda self: self.blanked(self.detection_background.rms),
+        "detection_mean": lambda self: self.blanked(self.detection_background.mean),
+    }
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*super().warnings, *self.background.warnings]
+
+
+@dataclass(frozen=True, repr=False)
+class Findings(Detection):
+    """All that `find_sources` found in one image.
+
+    Attributes
+    ----------
+    gaussians, sources, physical_sources : astropy.table.QTable
+        The catalogues gaul, srl and hetu, with the columns of their FITS files.
+    warnings : list of str
+        Defects of the input, and islands whose Gaussians lack much of their flux.
+
+    Examples
+    --------
+    >>> findings.plane("rms").unit
+    Unit("Jy / beam")
+    >>> [region.meta["Hetu_id"] for region in findings.regions("hetu")]
+    [1, 2, 3, 4]
+    """
+
+    measurement: Measurement
+    fit: FitResult
+    grouped: Sources  # the sources of ``fit``, before any Gaussian is cut up
+    polarised_intensity: Floats | None
+    diffuse: DiffuseSources | None
+
+    PLANES = Detection.PLANES | {
+        "gaus_model": lambda self: self._gaussian_model(),
+        "gaus_resid": lambda self: self._gaussian_residual(),
+        "source_mask": lambda self: self.measurement.physical.masks.labels(self.image.pixels, 1),
+        "sky_model": lambda self: self.sky_model.plane(self.image.pixels),
+        "sky_resid": lambda self: self._sky_residual(),
+        "pi": lambda self: self._polarised_intensity(),
+    }
+
+    @cached_property
+    def gaussians(self) -> QTable:
+        return catalogue_columns(self.measurement, "gaul").to_qtable()
+
+    @cached_property
+    def sources(self) -> QTable:
+        return catalogue_columns(self.measurement, "srl").to_qtable()
+
+    @cached_property
+    def physical_sources(self) -> QTable:
+        return catalogue_columns(self.measurement, "hetu").to_qtable()
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*super().warnings, *self.fit.warnings]
+
+    @cached_property
+    def sky_model(self) -> SkyModel:
+        from hetufinder.skymodel.build import build_sky_model
+
+        stages = self.background, self.fit, self.grouped, self.measurement.physical
+        return build_sky_model(self.image, *stages, ncores=self.cores)
+
+    def regions(self, kind: str = "hetu") -> Regions:
+        """Return the outlines of 'hetu', or the FWHM ellipses of 'gaul' or 'srl', on the sky."""
+        from hetufinder.catalog.region_objects import regions_of
+
+        return regions_of(self.measurement, kind)
+
+    def _gaussian_model(self) -> Floats:
+        pixels = self.image.pixels
+        gaussians = self.measurement.gaussians.gaussians
+        return self.blanked(render(gaussians, pixels.shape, like=pixels, cores=self.cores))
+
+    def _gaussian_residual(self) -> Floats:
+        pixels = copy_plane(self.image.pixels, self.cores)
+        return subtract(self.measurement.gaussians.gaussians, pixels, cores=self.cores)
+
+    def _sky_residual(self) -> Floats:
+        return subtract_restored_model(self.image, self.plane_values("sky_model"), self.cores)
+
+    def _polarised_intensity(self) -> Floats:
+        if self.polarised_intensity is None:
+            raise Unavailable(
+                "There is no image of polarised intensity without polarisation_do=True."
+            )
+        return self.polarised_intensity
+
+    def __repr__(self) -> str:
+        found = self.measurement
+        return (
+            f"<Findings of {self.image.name}: {len(found.gaussians)} Gaussians, "
+            f"{len(found.sources)} sources, {len(found.physical)} physical sources>"
+        )

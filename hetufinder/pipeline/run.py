@@ -1,0 +1,237 @@
+"""The order of the stages."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from hetufinder.associate.physical import associate_sources
+from hetufinder.catalog.measurement import IslandStatistics, Measurement
+from hetufinder.core.errors import InputError
+from hetufinder.core.fields import or_default
+from hetufinder.core.threads import cores_for, run_in_background
+from hetufinder.detect.background import Background
+from hetufinder.detect.islands import Islands, find_islands
+from hetufinder.measure.fitting import FitResult, fit_gaussians
+from hetufinder.measure.photometry import Fluxes, aperture_fluxes
+from hetufinder.measure.polarisation import (
+    Polarisation,
+    StokesPlanes,
+    check_stokes,
+    measure_polarisation,
+    polarised_intensity,
+    stokes_planes,
+    with_polarised_sources,
+)
+from hetufinder.measure.settings import GroupingSettings, SpectrumSettings
+from hetufinder.measure.sources import Sources, group_gaussians
+from hetufinder.measure.spectra import Spectra, channel_frequencies_of, measure_spectra
+from hetufinder.measure.wavelets import search_wavelet_scales
+from hetufinder.pipeline.companions import background_of, detection_image_of
+from hetufinder.pipeline.findings import Detection, Findings, Reading
+from hetufinder.pipeline.settings import Settings
+from hetufinder.read.images import read_image
+from hetufinder.read.settings import ReadSettings
+from hetufinder.segment.backends import Backend, load_backend
+from hetufinder.segment.instances import find_instances
+from hetufinder.sky.image import RadioImage
+
+STAGES = ("reading", "background", "Gaussians", "wavelets", "HeTu-v2", "Oddity", "spectra")
+Progress = Callable[[str], object]
+
+_log = logging.getLogger(__name__)
+
+
+def find_sources(
+    image: RadioImage | Any,
+    settings: Settings | None = None,
+    *,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Findings:
+    """Find, fit, group and classify the sources of an image. Nothing is printed or written.
+
+    Parameters
+    ----------
+    image : RadioImage, or anything that `read_image` takes
+    settings : Settings, optional
+    progress : callable, optional
+        It is called with the name of each stage as that begins.
+    **options
+        Options of source finding, by the names in docs/options.md. They override ``settings``. One
+        that has a unit may be a Quantity.
+
+    Returns
+    -------
+    Findings
+        The run holds about four planes of the image in memory, or eight with wavelets. For a larger
+        image use `find_in_tiles`.
+
+    Examples
+    --------
+    >>> hf.find_sources(image, thresh_pix=50)
+    <Findings of field.fits: 3 Gaussians, 3 sources, 3 physical sources>
+    """
+    settings = or_default(settings, Settings).with_options(options)
+    if not isinstance(image, RadioImage):
+        image = read_image(image, settings.read)
+    elif settings.read != ReadSettings():
+        raise InputError(f"The image has been read already. Give {settings.read!r} to read_image.")
+    return cast(Findings, run_stages(image, settings, progress))
+
+
+def run_stages(
+    image: RadioImage,
+    settings: Settings,
+    progress: Progress | None = None,
+    *,
+    stop_at: str | None = None,
+    backend: Backend | None = None,
+) -> Reading:
+    """Return the ``Findings``, or what there is at ``stop_at``, which is 'read' or 'isl'."""
+
+    def announce(stage: str) -> None:
+        _log.debug("%s: %s", image.name, stage)
+        if progress:
+            progress(stage)
+
+    if stop_at == "read":
+        return Reading(image, settings)
+    if settings.spectra.spectralindex_do:
+        channel_frequencies_of(image.cube, settings.spectra)
+    if settings.polarisation.polarisation_do and not stop_at:
+        check_stokes(image.cube)
+
+    def load_network() -> Backend | None:
+        network = settings.network
+        if stop_at or not network.hetu_do:
+            return None
+        return backend or load_backend(network.hetu_model, network.hetu_device)
+
+    announce("background")
+    with run_in_background(load_network, cores_for(settings.run.ncores)) as network:
+        result, islands = _detect(image, settings)
+    if not stop_at:
+        result = _measure(result, islands, network(), announce)
+    for warning in result.warnings:
+        _log.warning("%s: %s", image.name, warning)
+    return result
+
+
+def _detect(image: RadioImage, settings: Settings) -> tuple[Detection, Islands]:
+    background = background_of(image, settings)
+    searched = image
+    searched_background = background
+    if settings.companions.detection_image:
+        searched = detection_image_of(image, background, settings)
+        searched_background = background_of(searched, settings, "rmsmean_map_filename_det")
+    islands = find_islands(
+        searched, searched_background, settings.islands, ncores=settings.run.ncores
+    )
+    statistics = IslandStatistics(image, background, islands.pixels)
+    backgrounds = background, searched_background
+    return Detection(image, settings, *backgrounds, statistics, islands.thresh_pix), islands
+
+
+def _measure(
+    detection: Detection, islands: Islands, backend: Backend | None, announce: Progress
+) -> Findings:
+    image = detection.image
+    settings = detection.settings
+    background = detection.background
+    ncores = detection.cores
+
+    announce("Gaussians")
+    fit = fit_gaussians(image, background, islands, settings.fit, ncores=ncores)
+    if settings.wavelets.atrous_do:
+        announce("wavelets")
+        fit = search_wavelet_scales(image, background, fit, settings.wavelets, ncores=ncores)
+    stokes = stokes_planes(image, background) if settings.polarisation.polarisation_do else {}
+    if stokes and settings.polarisation.pi_fit and not islands.are_forced:
+        fit = with_polarised_sources(image, background, stokes, fit, settings.polarisation)
+    sources = group_gaussians(fit, background, settings.grouping, ncores=ncores)
+
+    announce("HeTu-v2")
+    instances = None
+    if backend:
+        instances = find_instances(image, fit.islands, ncores=ncores, backend=backend)
+    physical = associate_sources(image, background, fit, sources, instances, ncores=ncores)
+
+    diffuse = None
+    if settings.diffuse.diffuse_do:
+        from hetufinder.diffuse.sources import find_diffuse_sources
+
+        announce("Oddity")
+        found = fit, sources, physical
+        diffuse = find_diffuse_sources(image, background, *found, settings.diffuse, ncores=ncores)
+        physical = diffuse.physical
+
+    announce("spectra")
+    statistics = IslandStatistics(image, background, fit.islands.pixels)
+    measurement = Measurement(
+        image=image,
+        islands=statistics,
+        gaussians=fit.components,
+        sources=sources,
+        physical=physical,
+        apertures=_apertures(statistics, sources, settings.grouping),
+        spectra=_spectra(image, background, fit, sources, settings.spectra),
+        polarisation=_polarisation(image, background, fit, sources, stokes),
+    )
+    detected: dict[str, Any] = vars(detection) | {"islands": statistics}
+    return Findings(
+        **detected,
+        measurement=measurement.in_pieces(fit.pieces),
+        # The plane in units of the rms is as large as the image, and is needed no more.
+        fit=replace(fit, islands=replace(fit.islands, snr=np.empty((0, 0)))),
+        grouped=sources,
+        polarised_intensity=polarised_intensity(stokes) if stokes else None,
+        diffuse=diffuse,
+    )
+
+
+def _apertures(
+    islands: IslandStatistics, sources: Sources, settings: GroupingSettings
+) -> Fluxes | None:
+    if not settings.aperture:
+        return None
+    rows = sources.components
+    xy = sources.peak_xy if settings.aperture_posn == "peak" else np.column_stack([rows.x, rows.y])
+    return aperture_fluxes(islands.image, xy, settings.aperture, islands.noise[rows.island])
+
+
+def _spectra(
+    image: RadioImage,
+    background: Background,
+    fit: FitResult,
+    sources: Sources,
+    settings: SpectrumSettings,
+) -> dict[str, Spectra]:
+    if not settings.spectralindex_do:
+        return {}
+    of_gaussians, of_sources = measure_spectra(
+        image, fit.islands.pixels, fit.components, sources.of_gaussian, background, settings
+    )
+    return {"gaul": of_gaussians, "srl": of_sources}
+
+
+def _polarisation(
+    image: RadioImage,
+    background: Background,
+    fit: FitResult,
+    sources: Sources,
+    stokes: StokesPlanes,
+) -> dict[str, Polarisation]:
+    if not stokes:
+        return {}
+    row_of_gaussian = {"gaul": np.arange(len(fit.components)), "srl": sources.of_gaussian}
+    return {
+        kind: measure_polarisation(
+            image, background, stokes, fit.islands.pixels, fit.components, rows
+        )
+        for kind, rows in row_of_gaussian.items()
+    }

@@ -1,0 +1,1 @@
+"""Drawing on Matplotlib axes. Nothing here writes a file."""

@@ -1,0 +1,1 @@
+"""Reading images, and users' tables and lists."""

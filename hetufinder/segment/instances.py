@@ -1,0 +1,72 @@
+"""The stage that runs HeTu-v2 on an image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hetufinder.core.fields import or_default
+from hetufinder.core.threads import cores_for
+from hetufinder.detect.islands import Islands
+from hetufinder.segment.backends import Backend, load_backend
+from hetufinder.segment.resampling import resample_for_network
+from hetufinder.segment.settings import NetworkSettings
+from hetufinder.segment.tiling import Instance, detect_instances, find_large_instances
+from hetufinder.sky.image import RadioImage
+
+
+@dataclass(frozen=True, repr=False)
+class Instances:
+    """The network's detections, before they are matched to fitted sources."""
+
+    found: list[Instance]
+    backend: Backend
+
+    def __len__(self) -> int:
+        return len(self.found)
+
+    def __repr__(self) -> str:
+        return f"<Instances: {len(self)}>"
+
+
+def find_instances(
+    image: RadioImage,
+    islands: Islands,
+    settings: NetworkSettings | None = None,
+    *,
+    ncores: int | None = None,
+    backend: Backend | None = None,
+) -> Instances:
+    """Run the HeTu-v2 network on the sky around the islands.
+
+    The network sees the image in units of its rms, resampled to 3 pixels a beam. It runs whatever
+    ``hetu_do`` is. Its instances may overlap, and `associate_sources` decides between them.
+
+    Parameters
+    ----------
+    image : RadioImage
+    islands : Islands
+    settings : NetworkSettings, optional
+    ncores : int, optional
+        The most threads to use. The default is one for each core.
+    backend : Backend, optional
+        A model that is already loaded, in place of the one that ``settings`` name.
+
+    Returns
+    -------
+    Instances
+        Each of ``found`` has a box and a mask in the network's pixels, and class probabilities.
+
+    Examples
+    --------
+    >>> len(hf.find_instances(image, islands)) >= len(islands)
+    True
+    """
+    settings = or_default(settings, NetworkSettings)
+    image.check_grid(islands.pixels.size, "islands")
+    backend = backend or load_backend(settings.hetu_model, settings.hetu_device)
+    calls = backend.parallel_calls or cores_for(ncores)
+    network_input = resample_for_network(image, islands.snr)
+    x, y = network_input.from_image(islands.pixels.x, islands.pixels.y)
+    found = detect_instances(network_input, x, y, backend, cores=calls)
+    found += find_large_instances(network_input, islands.pixels, backend, cores=calls)
+    return Instances(found, backend)

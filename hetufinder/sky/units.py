@@ -1,0 +1,65 @@
+"""From a header's brightness unit, however it is spelled, to Jy/beam."""
+
+from __future__ import annotations
+
+import re
+
+import astropy.units as u
+
+from hetufinder.core.errors import InputError
+from hetufinder.sky.beam import Beam
+
+_PREFIXES = {"": "", "m": "m", "milli": "m", "u": "u", "mu": "u", "micro": "u", "n": "n", "k": "k"}
+_WORDS = {
+    r"jy|janskys?|janskies": "Jy",
+    r"k|kelvins?|k_?rj|k_?tb": "K",
+    r"beams?|bm|b": "beam",
+    r"pix|pixels?|px": "pix",
+    r"sr|ster|steradians?": "sr",
+    r"arcsec": "arcsec",
+    r"arcmin": "arcmin",
+    r"deg": "deg",
+    r"per": "/",
+}
+
+
+def _spelled(word: str, bunit: str) -> str:
+    """One word of a unit as astropy writes it."""
+    for pattern, standard in _WORDS.items():
+        if match := re.fullmatch(rf"({'|'.join(_PREFIXES)})({pattern})", word, re.IGNORECASE):
+            if match[1] != "M":
+                return _PREFIXES[match[1].lower()] + standard
+            if re.search(r"sr|ster", bunit, re.IGNORECASE):
+                return "M" + standard
+            raise InputError(
+                f"The unit {bunit!r} (BUNIT) could start with milli or mega. "
+                "Say which, as in bunit='mJy/beam'."
+            )
+    return word
+
+
+def jy_per_beam(bunit: str, beam: Beam, beam_area_px: float, frequency_hz: float | None) -> float:
+    """The factor that turns pixel values into Jy/beam. No unit at all is taken as Jy/beam."""
+    plain = re.sub(r"\((tb|t_b|brightness)\)|[\[\]]", "", bunit, flags=re.IGNORECASE)
+    plain = re.sub(
+        r"(?i)\b(milli|micro)[- ]", r"\1", plain.replace("\u00b5", "u").replace("\u03bc", "u")
+    )
+    spelled = re.sub(r"[A-Za-z_]+", lambda word: _spelled(word[0], bunit), plain).strip()
+    unit = u.Unit(spelled or "Jy/beam", parse_strict="silent")
+    for target, factor in (
+        (u.Jy / u.beam, 1.0),
+        (u.Jy, 1.0),
+        (u.Jy / u.pix, beam_area_px),
+        (u.Jy / u.sr, beam.area_sr),
+    ):
+        if unit.is_equivalent(target):
+            return float(unit.to(target)) * factor
+    if not unit.is_equivalent(u.K):
+        raise InputError(
+            f"The unit {bunit!r} (BUNIT) is not a brightness that converts to Jy/beam. "
+            "If the header is wrong, give the real unit, as in bunit='Jy/beam'."
+        )
+    if frequency_hz is None:
+        raise InputError(f"The unit {bunit!r} (BUNIT) needs a frequency. Give frequency= in Hz.")
+    temperature = u.brightness_temperature(frequency_hz * u.Hz)
+    return float(unit.to(u.Jy / u.sr, equivalencies=temperature)) * beam.area_sr
