@@ -41,7 +41,7 @@ from hetufinder.segment.settings import NetworkSettings
 class RunSettings(Checked):
     """The run"""
 
-    ncores: int | None = option(None, integer(1), "Most cores to use; None is all.")
+    ncores: int | None = option(None, integer(0), "Most cores to use; None or 0 is all.")
     quiet: bool = option(False, boolean, "Print no progress and no summary.")
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from dataclasses import dataclass
 
 import astropy.units as u
@@ -14,9 +13,12 @@ from astropy.wcs import WCS, WCSSUB_LATITUDE, WCSSUB_LONGITUDE, WcsError
 from hetufinder.core.arrays import Floats
 from hetufinder.core.errors import InputError
 from hetufinder.read.header import header_number, header_text
+from hetufinder.read.quiet import caught_warnings
 
 _WCS_NUMBER = re.compile(r"(CRVAL|CRPIX|CDELT|CROTA)\d|(CD|PC|PV)\d_\d+|LONPOLE|LATPOLE")
 _OLD_MATRIX = re.compile(r"(PC|CD)0+(\d)_?0+(\d)")
+_EQUINOX = re.compile(r"[JB]?([12]\d{3}(\.\d*)?)")
+_SYSTEM_OF_PREFIX = {"J": "FK5", "B": "FK4"}
 _SKY_AXIS = re.compile(r"(RA|DEC|.LON|.LAT)(-.*)?")
 _SPECTRAL = {
     "FREQ": "Hz", "WAVE": "m", "AWAV": "m",
@@ -49,15 +51,32 @@ def _unit(header: fits.Header, axis: int) -> str:
     return _UNIT_SPELLINGS.get(spelled, spelled)
 
 
+def _frame_cards(header: fits.Header) -> dict[str, str | float]:
+    """Return RADESYS and EQUINOX. Some programs give an equinox, like J2000, as the system."""
+    cards: dict[str, str | float] = {}
+    system = (header_text(header, "RADESYS") or header_text(header, "RADECSYS")).upper()
+    equinox = (header_text(header, "EQUINOX") or header_text(header, "EPOCH")).upper()
+    if system[:1] in _SYSTEM_OF_PREFIX and _EQUINOX.fullmatch(system):
+        equinox = system
+        system = _SYSTEM_OF_PREFIX[system[0]]
+    if system:
+        cards["RADESYS"] = system
+    year = _EQUINOX.fullmatch(equinox)
+    if year:
+        cards["EQUINOX"] = float(year[1])
+    return cards
+
+
 def _sky_cards(header: fits.Header, sky: dict[int, str]) -> fits.Header:
-    """The celestial cards alone, so that an odd third axis cannot spoil them."""
+    """Return the celestial cards alone, so that an odd third axis cannot spoil them."""
     cards = fits.Header({"WCSAXES": max(sky)})
     for key in header:
         name = _OLD_MATRIX.sub(r"\1\2_\3", key)
         if _WCS_NUMBER.fullmatch(name):
             axes = re.findall(r"\d", name)[: 1 if name.startswith("PV") else 2]
             if all(int(axis) in sky for axis in axes):
-                if (value := header_number(header, key)) is None:
+                value = header_number(header, key)
+                if value is None:
                     raise InputError(f"The WCS card {key} is not a number. Mend the header.")
                 cards[name] = value
         elif re.fullmatch(r"(A|B|AP|BP)_(ORDER|\d+_\d+)|DATE-OBS|MJD-OBS", key):
@@ -68,12 +87,9 @@ def _sky_cards(header: fits.Header, sky: dict[int, str]) -> fits.Header:
             raise InputError(
                 f"The WCS of axis {axis} lacks CRVAL or a pixel size. Mend the header."
             )
-        cards[f"CTYPE{axis}"], cards[f"CUNIT{axis}"] = kind, _unit(header, axis) or "deg"
-    if system := header_text(header, "RADESYS") or header_text(header, "RADECSYS"):
-        cards["RADESYS"] = system.upper()
-    equinox = header_text(header, "EQUINOX") or header_text(header, "EPOCH")
-    if year := re.fullmatch(r"[JB]?([12]\d{3}(\.\d*)?)", equinox.upper()):
-        cards["EQUINOX"] = float(year[1])
+        cards[f"CTYPE{axis}"] = kind
+        cards[f"CUNIT{axis}"] = _unit(header, axis) or "deg"
+    cards.update(_frame_cards(header))
     return cards
 
 
@@ -87,8 +103,7 @@ def find_axes(header: fits.Header, dimensions: int) -> Axes:
             "such as CTYPE1 = 'RA---SIN' and CTYPE2 = 'DEC--SIN'."
         )
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with caught_warnings():
             full = WCS(_sky_cards(header, sky))
             wcs = full.sub([WCSSUB_LONGITUDE, WCSSUB_LATITUDE])
             wcs.wcs.set()
@@ -101,20 +116,20 @@ def find_axes(header: fits.Header, dimensions: int) -> Axes:
 
 
 def axis_values(header: fits.Header, axis: int, count: int) -> Floats:
-    """World coordinates along an axis that is linear and separate from the others."""
-    reference, start = (header_number(header, f"{key}{axis}") for key in ("CRPIX", "CRVAL"))
+    """Return the world coordinates along an axis that is linear and separate from the others."""
+    reference_pixel = header_number(header, f"CRPIX{axis}")
+    if reference_pixel is None:
+        reference_pixel = 1
+    reference_value = header_number(header, f"CRVAL{axis}") or 0.0
     step = header_number(header, f"CD{axis}_{axis}")
     if step is None:
-        step = (header_number(header, f"CDELT{axis}") or 1) * (
-            header_number(header, f"PC{axis}_{axis}") or 1
-        )
-    return (start or 0.0) + step * (
-        np.arange(1, count + 1) - (1 if reference is None else reference)
-    )
+        step = header_number(header, f"CDELT{axis}") or 1
+        step *= header_number(header, f"PC{axis}_{axis}") or 1
+    return reference_value + step * (np.arange(1, count + 1) - reference_pixel)
 
 
 def channel_frequencies(header: fits.Header, axis: int | None, count: int) -> Floats | None:
-    """In Hz: from the spectral axis or, for one channel, from the cards that name a frequency."""
+    """Return each channel's frequency in Hz, from the spectral axis or from a card like FREQ."""
     rest = header_number(header, "RESTFRQ") or header_number(header, "RESTFREQ")
     if axis is not None:
         kind = header_text(header, f"CTYPE{axis}").upper()

@@ -22,17 +22,24 @@ def beam_or_none(major: float | None, minor: float | None, pa: float | None) -> 
 
 
 def beam_in_cards(header: fits.Header, suffix: str = "") -> Beam | None:
-    return beam_or_none(*(header_number(header, key + suffix) for key in ("BMAJ", "BMIN", "BPA")))
+    """Return the beam in the usual cards or in Obit's. A ``suffix`` is the number of a channel."""
+    for keys in (("BMAJ", "BMIN", "BPA"), ("CLEANBMJ", "CLEANBMN", "CLEANBPA")):
+        beam = beam_or_none(*(header_number(header, key + suffix) for key in keys))
+        if beam:
+            return beam
+    return None
 
 
 def beam_in_history(header: fits.Header) -> Beam | None:
-    """The last beam that an AIPS task recorded: CLEAN writes degrees, CONVL arcseconds."""
+    """Return the last beam that an AIPS task recorded: CLEAN writes degrees, CONVL arcseconds."""
     for line in map(str, reversed(header.get("HISTORY", []))):
-        if match := _AIPS_BEAM.search(line.upper()):
+        match = _AIPS_BEAM.search(line.upper())
+        if match:
             major, minor, pa = (float(part.replace("D", "E")) for part in match.groups("0"))
             words = line.upper().split()
             if "CLEAN" in words and "AIPS" in words:
                 return beam_or_none(major, minor, pa)
-            if words[0] == "CONVL" and (beam := beam_or_none(major / 3600, minor / 3600, pa)):
-                return beam
+            convolved = beam_or_none(major / 3600, minor / 3600, pa)
+            if words[0] == "CONVL" and convolved:
+                return convolved
     return None

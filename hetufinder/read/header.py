@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-import warnings
 from contextlib import suppress
 
 from astropy.io import fits
+
+from hetufinder.read.quiet import caught_warnings
 
 _UNPRINTABLE = re.compile(r"[^ -~]")
 
@@ -21,10 +22,9 @@ def _text_of(card: fits.Card) -> str:
 
 
 def tidied(header: fits.Header) -> fits.Header:
-    """A copy that astropy will write. Of repeated keywords the last stands, as in WCSLIB."""
+    """Return a copy that astropy will write. The last of repeated keywords stands."""
     tidy = fits.Header()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with caught_warnings():
         for card in header.cards:
             with suppress(ValueError, fits.VerifyError):
                 card = fits.Card.fromstring(_UNPRINTABLE.sub(" ", _text_of(card)))
@@ -37,10 +37,11 @@ def tidied(header: fits.Header) -> fits.Header:
 
 
 def header_number(header: fits.Header, *keys: str) -> float | None:
-    """The first of ``keys`` that holds a finite number, quoted or not."""
+    """Return the value of the first of ``keys`` that holds a finite number, quoted or not."""
     for key in keys:
         with suppress(KeyError, TypeError, ValueError):
-            if math.isfinite(value := float(str(header[key]).upper().replace("D", "E"))):
+            value = float(str(header[key]).upper().replace("D", "E"))  # Fortran writes 1D-3
+            if math.isfinite(value):
                 return value
     return None
 

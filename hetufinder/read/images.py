@@ -64,7 +64,8 @@ def image_from_raw(
     """Return the plane that ``settings`` ask for. With ``scratch`` its pixels are kept there."""
     reader = PlaneReader(raw, settings, scratch)
     plane, weights = _collapse(reader)
-    beams = {n: beam for n in weights if (beam := reader.beam_of(n))}
+    listed = {channel: reader.beam_of(channel) for channel in weights}
+    beams = {channel: beam for channel, beam in listed.items() if beam}
     if not beams:
         raise AllBlank
     shares = np.array([weights[n] for n in beams])
@@ -93,6 +94,7 @@ def image_from_raw(
         full_wcs=reader.axes.wcs,
         header=header,
         path=path,
+        notes=reader.unit_notes(*next(iter(beams.items()))),
         files=tuple(filter(None, [path, collapse_file])),
     )
     about = geometry, frequency_hz, cube, origin
@@ -107,9 +109,11 @@ def image_from_raw(
 def _chosen_channels(reader: PlaneReader) -> list[int]:
     settings = reader.settings
     if settings.collapse_mode == "single":
-        name, chosen = "collapse_ch0", [settings.collapse_ch0]
+        name = "collapse_ch0"
+        chosen = [settings.collapse_ch0]
     else:
-        name, chosen = "collapse_av", list(settings.collapse_av or range(reader.channels))
+        name = "collapse_av"
+        chosen = list(settings.collapse_av or range(reader.channels))
     if max(chosen) >= reader.channels:
         raise InputError(
             f"{name} names channel {max(chosen)}, but the image has {reader.channels}, "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,6 +22,7 @@ from hetufinder.sky.geometry import Geometry
 from hetufinder.sky.units import jy_per_beam
 
 _STOKES = {1: "I", 2: "Q", 3: "U", 4: "V", -1: "RR", -2: "LL", -5: "XX", -6: "YY"}
+_NO_UNIT = re.compile(r"(?i)uncal\w*|unknown|undef\w*|none|null|n/?a|arbitrary( units)?|[-?]+")
 _PICTURE_BEAM = Beam(3.0, 3.0)  # FIRST's, in pixels
 
 
@@ -73,7 +75,8 @@ class PlaneReader:
     def channels(self) -> int:
         count = self._length(self.axes.spectral)
         for name in ("frequency_sp", "beam_spectrum"):
-            if (given := getattr(self.settings, name)) and len(given) != count:
+            given = getattr(self.settings, name)
+            if given and len(given) != count:
                 raise InputError(
                     f"{name} has {len(given)} entries, but the image has {count} channels."
                 )
@@ -82,11 +85,13 @@ class PlaneReader:
     @cached_property
     def stokes(self) -> tuple[str, ...]:
         """The name of each plane along the Stokes axis."""
-        axis, header = self.axes.stokes, self.raw.header
+        axis = self.axes.stokes
+        header = self.raw.header
         if axis is None:
             return ("I",)
         codes = np.rint(axis_values(header, axis, self._length(axis))).astype(int)
-        codes += codes[0] == 0  # CRVAL left at 0
+        if codes[0] == 0:  # CRVAL was left at 0
+            codes += 1
         return tuple(_STOKES.get(code, f"code {code}") for code in codes)
 
     @cached_property
@@ -122,7 +127,8 @@ class PlaneReader:
             return Beam(*self.settings.beam)
         if self.raw.is_picture:
             return _PICTURE_BEAM
-        if beam := beam_in_cards(self.raw.header) or beam_in_history(self.raw.header):
+        beam = beam_in_cards(self.raw.header) or beam_in_history(self.raw.header)
+        if beam:
             return beam
         raise NoBeam(
             "The header gives no beam (BMAJ and BMIN, a BEAMS table or AIPS history). "
@@ -140,18 +146,41 @@ class PlaneReader:
 
     @property
     def bunit(self) -> str:
-        return self.settings.bunit or header_text(self.raw.header, "BUNIT")
+        """The unit of the stored values, or nothing if the header names none."""
+        named = self.settings.bunit or header_text(self.raw.header, "BUNIT")
+        return "" if _NO_UNIT.fullmatch(named) else named
+
+    def to_jy_per_beam(self, channel: int, beam: Beam) -> float:
+        """Return the factor that turns the stored values of a channel into Jy/beam."""
+        hertz = None if self.frequencies_hz is None else self.frequencies_hz[channel]
+        beam_area_px = self.geometry(beam).beam_area_px
+        return jy_per_beam(self.bunit, beam, beam_area_px, hertz or self.settings.frequency)
+
+    def unit_notes(self, channel: int, beam: Beam) -> tuple[str, ...]:
+        """Return a line for the log, unless the file says that it is in Jy/beam."""
+        if self.raw.is_picture:
+            return ()
+        if not self.bunit:
+            named = header_text(self.raw.header, "BUNIT")
+            return (f"The header names no unit (BUNIT = {named!r}). It is taken as Jy/beam.",)
+        factor = self.to_jy_per_beam(channel, beam)
+        if factor == 1:
+            return ()
+        return (f"Converted from {self.bunit} to Jy/beam, by a factor of {factor:.5g}.",)
 
     def raw_plane(self, channel: int, stokes: str = "I") -> Floats:
-        """A new (rows, columns) array in the file's unit, trimmed, with NaN for integer blanks."""
+        """Return a new (rows, columns) array in the file's unit, trimmed, with NaN for blanks."""
         if stokes not in self.stokes:
             return self._derived_plane(channel, stokes)
-        data, header, axes = self.raw.data, self.raw.header, self.axes
+        data = self.raw.data
+        header = self.raw.header
+        axes = self.axes
         wanted = {axes.spectral: channel, axes.stokes: self.stokes.index(stokes)}
         index = wanted | dict(zip((axes.y, axes.x), self.window, strict=True))
         view = data[tuple(index.get(axis, 0) for axis in range(data.ndim, 0, -1))]
         view = view.T if axes.x > axes.y else view
-        scale, zero = header_number(header, "BSCALE") or 1.0, header_number(header, "BZERO") or 0.0
+        scale = header_number(header, "BSCALE") or 1.0
+        zero = header_number(header, "BZERO") or 0.0
         blank = header_number(header, "BLANK") if view.dtype.kind in "iu" else None
         plane = (self.scratch or np).zeros(view.shape, np.float32)
 
@@ -183,9 +212,7 @@ class PlaneReader:
         if beam is None:
             plane.fill(np.nan)
         elif not self.raw.is_picture:
-            hertz = None if self.frequencies_hz is None else self.frequencies_hz[channel]
-            beam_area_px = self.geometry(beam).beam_area_px
-            factor = jy_per_beam(self.bunit, beam, beam_area_px, hertz or self.settings.frequency)
+            factor = self.to_jy_per_beam(channel, beam)
             if factor != 1:
                 plane *= factor
             blank_unmeasured(plane, self.settings.blank_limit)

@@ -13,7 +13,7 @@ from astropy.units import Quantity
 from hetufinder.core.arrays import Array
 from hetufinder.core.errors import InputError, check_size
 from hetufinder.read.casa import read_casa
-from hetufinder.read.fits_file import from_hdus, read_fits
+from hetufinder.read.fits_file import drop_applied_scaling, from_hdus, read_fits
 from hetufinder.read.header import tidied
 from hetufinder.read.miriad import read_miriad
 from hetufinder.read.picture import read_picture
@@ -56,16 +56,16 @@ def _unpack_nddata(image: Any) -> tuple[Array, fits.Header]:
 
 
 def from_memory(image: Any) -> RawImage:
-    """From an astropy HDU or HDUList, an ``NDData``, or the pair ``(array, header)``."""
+    """Return the image in an HDU, an HDUList, an ``NDData`` or a pair ``(array, header)``."""
     if hasattr(image, "meta") and hasattr(image, "uncertainty"):
         image = _unpack_nddata(image)
     if isinstance(image, fits.HDUList):
         return from_hdus(image, "The HDUList")
-    data, header = (
-        image
-        if isinstance(image, tuple) and len(image) == 2
-        else (getattr(image, "data", None), getattr(image, "header", None))
-    )
+    if isinstance(image, tuple) and len(image) == 2:
+        data, header = image
+    else:
+        data = getattr(image, "data", None)
+        header = getattr(image, "header", None)
     if (
         not isinstance(data, np.ndarray)
         or data.dtype.kind not in "fiu"
@@ -79,7 +79,5 @@ def from_memory(image: Any) -> RawImage:
     header = tidied(header)
     if isinstance(data, Quantity):
         header["BUNIT"] = str(data.unit)
-    if data.dtype.kind in "fu":  # astropy has scaled these, but may have left the cards
-        for key in ("BSCALE", "BZERO", "BLANK"):
-            header.remove(key, ignore_missing=True)
+    drop_applied_scaling(data, header)
     return RawImage(as_float32(data) if hasattr(data, "mask") else np.asarray(data), header)

@@ -179,7 +179,7 @@ def test_a_truncated_file_is_named(pack, share):
 
 
 def test_what_is_not_an_image_is_named():
-    Table({"a": [1]}).write("table.fits")
+    Table({"a": [1]}).write("table.fits", format="fits")
     for name, message in (
         ("no.fits", "does not exist"),
         (".", "folder"),
