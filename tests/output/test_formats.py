@@ -141,10 +141,9 @@ def test_patches_from_a_mask_drop_what_lies_outside(image):
 
 def test_correct_proj_chooses_between_the_sky_and_the_grid():
     rotated = run(sky(CROTA2=20.0, BPA=5.0))
-    absolute, on_grid = (written(rotated, correct_proj=choice) for choice in (True, "False"))
-    assert absolute[0].endswith("OrientationIsAbsolute") and absolute[2].endswith("true")
-    assert "Absolute" not in on_grid[0]
-    angles = [float(lines[2].split(", ")[10]) for lines in (absolute, on_grid)]
+    on_sky, on_grid = (written(rotated, correct_proj=choice) for choice in (True, "False"))
+    assert on_sky[0] == on_grid[0] and "Absolute" not in on_sky[0]
+    angles = [float(lines[2].split(", ")[10]) for lines in (on_sky, on_grid)]
     assert angles == pytest.approx([30, 50], abs=1)
 
 
@@ -164,9 +163,7 @@ def test_sagecal_star_and_kvis(image):
     brightest = table(image, "gaul")[0]
     sagecal = [line.split() for line in written(image, format="sagecal") if line[0] != "#"]
     assert_at_sources(sky_of([row[1:] for row in sagecal]), image)
-    expected = np.radians(
-        [brightest["DC_Maj"] / 2, brightest["DC_Min"] / 2, brightest["DC_PA"] - 90]
-    )
+    expected = np.radians([brightest["DC_Maj"], brightest["DC_Min"], brightest["DC_PA"] - 90])
     assert sagecal[0][0][0] == "G"
     assert_allclose(
         np.float64(sagecal[0][7:]),

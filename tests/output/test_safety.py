@@ -43,7 +43,7 @@ def test_a_run_that_is_killed_or_fills_the_disk_while_writing_leaves_no_partial_
         [sys.executable, "-c", WRITE_UNDER_LIMIT, reaction, call], capture_output=True, text=True
     )
     assert Path("old").read_text() == "the earlier result" and not Path("new").exists()
-    drafts = list(Path().glob(".hetufinder-*/draft"))
+    drafts = [path for path in Path().glob(".hetufinder-*/**/*") if path.is_file()]
     if reaction == "SIG_DFL":
         assert done.returncode == -signal.SIGXFSZ and drafts[0].stat().st_size > 0
     else:
@@ -100,15 +100,8 @@ def test_a_file_name_stays_text(name):
     shapes = Regions.read("r.reg")
     assert len(shapes) == 4 and {shape.visual["edgecolor"] for shape in shapes} == {"green"}
     image.write_catalog("m.txt", bbs_patches="single")
-    assert [line.count(",") for line in Path("m.txt").read_text().splitlines()] == [
-        14,
-        0,
-        4,
-        14,
-        14,
-        14,
-        14,
-    ]
+    commas = [line.count(",") for line in Path("m.txt").read_text().splitlines()]
+    assert commas == [13, 0, 4, 13, 13, 13, 13]
     image.write_catalog("h.csv", format="csv", catalog_type="hetu")
     with Path("h.csv").open(encoding="utf-8", newline="") as file:
         (cell,) = {row["image_filename"] for row in csv.DictReader(file)}

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from astropy.io import fits
 
+import hetufinder
 import hetutasks
 import telescope
+from skies import grid_sky, run, saved
 from telescope import by_dp3, by_wsclean, needs_tools, relative_error
 
 pytestmark = needs_tools
@@ -53,9 +56,30 @@ def test_a_long_source_far_from_the_phase_centre_at_high_declination():
     """Local north is 6 degrees from the image's there."""
     truth = modelled([(50.3, 420.6, 5.0, (9, 1, 35))], 0.02)
     lines = Path("m/obs-image.skymodel").read_text().splitlines()
-    assert abs(float(lines[2].split(", ")[8]) - 35) == pytest.approx(5.4, abs=1)
+    first = next(line for line in lines if "GAUSSIAN" in line)
+    assert abs(float(first.split(", ")[8]) - 35) == pytest.approx(5.4, abs=1)
     from_image = by_wsclean("m/obs-image")
     assert relative_error(from_image, truth) < 0.02
     for text in ("obs-image.skymodel", "obs-image-sources.txt"):
         assert relative_error(by_dp3(f"m/{text}"), from_image) < 0.01
     assert np.abs(truth).min() < 0.5  # resolved enough for the angle to matter
+
+
+def test_dp3_predicts_a_long_gaussian_far_from_the_centre_from_the_default_bbs_file():
+    telescope.make_ms(seed=1)
+    truth = telescope.visibilities([(50.3, 420.6, 5.0, (9, 1, 35))])
+    telescope.observe(truth, 0.02, seed=2)
+    hetufinder.process_image(telescope.image(), quiet=True).write_catalog("default.skymodel")
+    assert relative_error(by_dp3("default.skymodel"), truth) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_wsclean_restores_the_default_bbs_file(seed):
+    """Noise resolves some of these points along one axis only."""
+    field = grid_sky(5e-3, count=5, seed=seed)[0]
+    image = run(saved(field))
+    image.write_catalog("default.skymodel")
+    image.export_image("rest.fits", img_type="gaus_resid")
+    telescope.call("wsclean", "-j", 1, "-restore-list", "rest.fits", "default.skymodel", "out.fits")
+    restored = fits.getdata("out.fits").squeeze()
+    assert restored.sum() == pytest.approx(field.data.sum(), rel=0.01)

@@ -15,6 +15,7 @@ from hetufinder.sky.geometry import Geometry
 from hetufinder.sky.image import RadioImage
 from hetufinder.skymodel.selection import Selection
 
+_THINNEST_PX = 1 / 7
 _USUAL_INDEX = -0.8
 
 
@@ -54,6 +55,16 @@ def ellipses_in_plane(shapes: Floats, geometry: Geometry) -> tuple[Floats, Float
     return ellipse_of(transformed(shapes, geometry.jacobian(*geometry.wcs.wcs.crpix - 1)))
 
 
+def drawable_axes(major_deg: Floats, minor_deg: Floats, geometry: Geometry) -> list[Floats]:
+    """Return FWHMs of which none is under a seventh of a pixel, except those of points.
+
+    WSClean samples a Gaussian on its grid, and a thinner one can miss every pixel. That turns its
+    whole restored image to NaN.
+    """
+    least_deg = np.where(major_deg > 0, _THINNEST_PX * np.max(geometry.pixel_deg), 0.0)
+    return [np.maximum(major_deg, least_deg), np.maximum(minor_deg, least_deg)]
+
+
 def gaussian_rows(catalogue: Catalogue) -> list[ModelRow]:
     """Return the Gaussian list as a sky model."""
     geometry = catalogue.findings.image.geometry.in_j2000()
@@ -65,14 +76,17 @@ def gaussian_rows(catalogue: Catalogue) -> list[ModelRow]:
     if catalogue.options.correct_proj:
         gaussians = catalogue.findings.measurement.gaussians
         plane_pa = ellipses_in_plane(gaussians.shape - gaussians.beam, geometry)[2]
-        shape = [table["DC_Maj"], table["DC_Min"], table["DC_PA"], plane_pa]
+        major, minor, pa = (table[f"DC_{name}"] for name in ("Maj", "Min", "PA"))
     else:
-        shape = [table[f"DC_{name}_img_plane"] for name in ("Maj", "Min", "PA", "PA")]
+        major, minor, pa = (table[f"DC_{name}_img_plane"] for name in ("Maj", "Min", "PA"))
+        plane_pa = pa
     numbers = [
         table["RA"],
         table["DEC"],
         table["Total_flux"],
-        *shape,
+        *drawable_axes(major, minor, geometry),
+        pa,
+        plane_pa,
         column("Spec_Indx", _USUAL_INDEX),
     ]
     polarised = zip(*(column(f"Total_{name}", 0).tolist() for name in "QUV"), strict=True)
@@ -90,7 +104,10 @@ def component_rows(
     y = components.y
     major, minor, pa = ellipse_of(transformed(components.shape, geometry.jacobian(x, y)))
     plane_major, plane_minor, plane_pa = ellipses_in_plane(components.shape, geometry)
-    axes = (plane_major, plane_minor) if in_plane else (major, minor)
+    if in_plane:
+        axes = drawable_axes(plane_major, plane_minor, geometry)
+    else:
+        axes = drawable_axes(major, minor, geometry)
     numbers = [*geometry.to_sky(x, y), components.flux, *axes, pa, plane_pa, selection.index]
     owners = components.owner.tolist()
     names = [f"{patch_name(image, owner)}_c{n}" for n, owner in enumerate(owners)]
