@@ -1,7 +1,9 @@
 """The quick ways of doing things give what the plain ways give."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -16,8 +18,9 @@ from hetufinder.catalog.columns import Columns
 from hetufinder.catalog.outlines import outlines, rings_around
 from hetufinder.catalog.physical_list import decoded, run_lengths
 from hetufinder.compat.progress import compile_notice
+from hetufinder.core import jit
 from hetufinder.detect.mesh import clipped_mesh
-from hetufinder.output import fits_table
+from hetufinder.output.formats import fits as fits_table
 from hetufinder.segment.resampling import DownsampledInput, NetworkInput
 from hetufinder.sky.flood import connected
 from hetufinder.sky.gaussians import render, sampled, shape_of, unit_kernel
@@ -137,7 +140,9 @@ def test_astropy_reads_and_approves_our_tables(monkeypatch, padded_bytes, rows):
         "second": np.array(["1234567", "8", "90"]),
     }
     table = Columns(columns, dict.fromkeys(columns, "") | {"flux": "Jy"}).select(np.arange(rows))
-    fits_table.write_fits_table("t.fits", table, {"A": (1.5, "why"), "COMMENT": ["long " * 30]})
+    fits_table.write_fits_table(
+        Path("t.fits"), table, {"A": (1.5, "why"), "COMMENT": ["long " * 30]}
+    )
     with fits.open("t.fits") as hdus:
         hdus.verify("exception")
         for name, values in table.columns.items():
@@ -162,3 +167,20 @@ def test_compiling_is_announced_once(capsys, quiet):
     with compile_notice(quiet=quiet):
         assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
     assert capsys.readouterr().err.count("Compiling for this machine") == (not quiet)
+
+
+def test_a_helper_of_kernels_can_be_called_from_python():
+    assert jit.subkernel(lambda x: 2 * x)(21) == 42
+
+
+def test_a_change_to_any_helper_changes_the_folder_of_compiled_kernels(monkeypatch):
+    shutil.copytree(jit._PACKAGE, "copy", ignore=shutil.ignore_patterns("__pycache__", "hetu-*"))
+    monkeypatch.setattr(jit, "_PACKAGE", Path("copy"))
+    with_kernels = [
+        path for path in Path("copy").rglob("*.py") if "kernel\ndef" in path.read_text()
+    ]
+    hashes = {jit.source_hash.__wrapped__()}
+    for path in with_kernels:
+        path.write_text(path.read_text() + "# changed\n")
+        hashes.add(jit.source_hash.__wrapped__())
+    assert len(hashes) == len(with_kernels) + 1 > 10

@@ -6,12 +6,11 @@ from numpy.testing import assert_allclose
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from hetufinder.associate.links import linked
-from hetufinder.associate.pairs import REACH_PX
+from hetufinder.associate.pairs import REACH_PX, near_pairs
 from hetufinder.segment.backends import load_backend
 from hetufinder.segment.closeups import pair_closeups, source_closeup
 from hetufinder.segment.resampling import NetworkInput
-from hetufinder.sky.neighbours import neighbours
+from hetufinder.sky.neighbours import connected_groups
 from hetufinder.training.closeups import training_closeups
 from skies import blob
 
@@ -26,14 +25,16 @@ def test_neighbours_are_those_of_a_full_search(count, side):
         for other in np.argsort(apart[n])[1:11]
         if apart[n, other] < REACH_PX
     }
-    assert sorted(wanted) == list(map(tuple, neighbours(places)))
+    assert sorted(wanted) == list(map(tuple, near_pairs(places)))
 
 
 @pytest.mark.parametrize("links", [0, 30, 150, 400])
 def test_groups_are_the_connected_components(links):
     pairs = np.random.default_rng(links).integers(200, size=(links, 2))
     _, wanted = connected_components(coo_array((np.ones(links), pairs.T), (200, 200)))
-    assert np.array_equal(linked(200, pairs), np.unique(wanted, return_index=True)[1][wanted])
+    assert np.array_equal(
+        connected_groups(200, pairs), np.unique(wanted, return_index=True)[1][wanted]
+    )
 
 
 def resample_for_network(sources, zoom):

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from hetufinder import pipeline
+from hetufinder.pipeline import run as pipeline
 from hetufinder.segment.backends import Backend, load_backend
+from hetufinder.segment.instances import Instances
 from hetufinder.segment.tiling import Instance
 from hetufinder.training.demo_field import demo_field
 from skies import FIELDS, RMS, double, grid_sky, needs_shared, plane, run, sky, table
@@ -101,7 +102,9 @@ def with_opinions(monkeypatch, instances, link=0.0, closeup=(0.2, 0.2, 0.2, 0.2,
         pairs, sources = inputs[3:]
         return *[None] * 4, np.full(len(pairs), link), np.tile(closeup, (len(sources), 1))
 
-    monkeypatch.setattr(pipeline, "find_instances", lambda *_, **__: list(instances))
+    monkeypatch.setattr(
+        pipeline, "find_instances", lambda *_, backend, **__: Instances(list(instances), backend)
+    )
     monkeypatch.setattr(pipeline, "load_backend", lambda *_: Backend(predict, 1152, 128))
 
 
@@ -174,7 +177,9 @@ def test_faint_peaks_are_joined_only_over_a_bridge(monkeypatch, angle_deg, bridg
     peaks = np.r_[12, np.full(29, bridge_sigma / 3.2), 12] * RMS  # a beam is 3.2 of these long
     hdu = sky(list(zip(along.real, along.imag, peaks, strict=True)), beam=(3, 3, 0))
     assert len(table(run(hdu, hetu_do=True), "hetu")) == rows
-    monkeypatch.setattr(pipeline, "find_instances", lambda *_, **__: [])
+    monkeypatch.setattr(
+        pipeline, "find_instances", lambda *_, backend, **__: Instances([], backend)
+    )
     assert len(table(run(hdu, hetu_do=True), "hetu")) == rows
 
 

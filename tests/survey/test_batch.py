@@ -105,7 +105,7 @@ def test_an_untidy_list_gives_the_same_as_a_pattern_and_like_names_do_not_collid
 
 
 @pytest.mark.skipif(os.cpu_count() < 2, reason="one core runs no cluster")
-def test_a_local_batch_listens_on_loopback_only_and_resumes_after_a_kill():
+def test_a_local_batch_opens_no_port_and_resumes_after_a_kill():
     images(40)
     serial = hetutasks.batch("in/*.fits", outdir="serial", ncores=1, **LIGHT)
     with subprocess.Popen([*COMMAND, "outdir=out", "ncores=2"], start_new_session=True) as child:
@@ -123,7 +123,7 @@ def test_a_local_batch_listens_on_loopback_only_and_resumes_after_a_kill():
             }
         finally:
             os.killpg(child.pid, signal.SIGKILL)
-    assert hosts == {"127.0.0.1"} and len(records("out")) < 40
+    assert not hosts and len(records("out")) < 40
     subprocess.run([*COMMAND, "outdir=out", "ncores=2"], check=True)
     assert same("out/catalog.fits", serial)
 
@@ -166,10 +166,5 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_result_for_a_batch_and_f
         hetutasks.process_image(
             "in/00.fits", outdir="tiles", tile_size=128, scheduler=address, **LIGHT
         )
-    assert np.allclose(
-        *(
-            np.sort(Table.read(f"{folder}/00.hetu.fits")["int_flux"])
-            for folder in ("tiles", "serial/00")
-        ),
-        rtol=0.03,
-    )
+    tiled, whole = (Table.read(f"{folder}/00.hetu.fits") for folder in ("tiles", "serial/00"))
+    assert np.allclose(tiled["int_flux"], whole["int_flux"], rtol=1e-6)

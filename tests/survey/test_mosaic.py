@@ -1,59 +1,69 @@
+"""Tiles change memory use and nothing else."""
+
 from pathlib import Path
 
 import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
+import hetufinder as hf
 import hetutasks
 from hetufinder.training.demo_field import demo_field
 from skies import saved, sky
 
-OPTIONS = {"rms_box": (90, 30), "rms_map": True, "mean_map": "zero", "quiet": True}
+RECIPES = {
+    "defaults": {},
+    "no network": {"hetu_do": False, "rms_box": (90, 30), "adaptive_rms_box": True},
+    "wavelets": {"atrous_do": True},
+    "Oddity": {"diffuse_do": True},
+}
 
 
-def rows(folder, kind, key):
-    table = Table.read(f"{folder}/field.{kind}.fits", mask_invalid=False)
-    return table[np.argsort(table[key])]
+def assert_same_table(found, wanted):
+    assert found.colnames == wanted.colnames and len(wanted) > 20
+    for name in wanted.colnames:
+        if wanted[name].dtype.kind == "f":
+            assert_allclose(np.asarray(found[name]), np.asarray(wanted[name]), rtol=1e-6)
+        else:
+            assert_array_equal(found[name], wanted[name])
 
 
-def test_tiles_give_the_sources_and_images_of_a_whole_run():
-    saved(demo_field(1300, 5))
-    hetutasks.process_image("field.fits", outdir="whole", **OPTIONS)
-    assert hetutasks.process_image("field.fits", outdir="tiles", tile_size=450, **OPTIONS) is None
-    whole, tiled = (rows(folder, "gaul", "DEC") for folder in ("whole", "tiles"))
-    assert np.sum(np.abs(whole["Xposn"] - 433) < 5) >= 2  # on a tile's edge
-    for name in ("Xposn", "Yposn", "Total_flux", "E_Total_flux"):
-        assert_allclose(tiled[name], whole[name], rtol=1e-4)
-    assert sorted(tiled["Gaus_id"]) == list(range(len(whole)))
-    assert set(tiled["Source_id"]) == set(rows("tiles", "srl", "DEC")["Source_id"])
-    whole, tiled = (rows(folder, "hetu", "dec") for folder in ("whole", "tiles"))
-    for name in ("box", "mask", "label"):
-        assert np.array_equal(tiled[name], whole[name])
-    assert_allclose(tiled["int_flux"], whole["int_flux"], rtol=0.01)
-    for kind in ("rms", "gaus_resid"):
-        assert fits.FITSDiff(
-            f"whole/field.{kind}.fits", f"tiles/field.{kind}.fits", atol=2e-7, ignore_comments=["*"]
-        ).identical
-    ids = np.zeros(len(whole) + 1)
-    ids[whole["Hetu_id"]] = tiled["Hetu_id"]
-    assert np.array_equal(
-        ids[fits.getdata("whole/field.source_mask.fits").astype(int)],
-        fits.getdata("tiles/field.source_mask.fits"),
-    )
-    assert not list(Path("tiles").glob(".hetufinder*"))
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("seed", [1, 2])
+def test_tiled_and_whole_runs_give_the_same_tables(recipe, seed):
+    random = np.random.default_rng(seed)
+    field = demo_field(int(random.integers(700, 1100)), seed)
+    field.data[..., : random.integers(50, 200), : random.integers(50, 200)] = np.nan
+    whole = hf.find_sources(saved(field), **RECIPES[recipe])
+    tiled = hf.find_in_tiles("field.fits", **RECIPES[recipe])
+    for kind in ("gaussians", "sources", "physical_sources"):
+        assert_same_table(getattr(tiled, kind), getattr(whole, kind))
 
 
-def test_a_source_longer_than_the_overlap_and_blank_tiles():
+def test_every_product_of_a_mosaic_is_that_of_a_whole_run():
+    saved(demo_field(700, 5))
+    options = {"formats": ["fits", "ds9", "bbs", "kvis"], "report": True, "quiet": True}
+    hetutasks.process_image("field.fits", outdir="whole", **options)
+    hetutasks.process_image("field.fits", outdir="tiles", tile_size=256, **options)
+    names = sorted(path.name for path in Path("whole").iterdir())
+    assert names == sorted(path.name for path in Path("tiles").iterdir()) and len(names) > 15
+    for name in names:
+        whole, tiled = Path("whole", name), Path("tiles", name)
+        if name.endswith(".fits"):
+            assert fits.FITSDiff(whole, tiled, rtol=1e-6).identical, name
+        elif name.endswith((".reg", ".ann", ".skymodel", ".sky_in")):
+            assert whole.read_text() == tiled.read_text(), name
+
+
+def test_a_source_longer_than_a_tile_and_blank_tiles():
     hdu = sky([(900, 150, 3.0, (700, 2, 90))], (1100, 2000))
     hdu.data[300:] = np.nan
-    options = OPTIONS | {"rms_box": (60, 20), "rms_map": False, "rms_value": 1e-4, "hetu_do": False}
+    options = {"mean_map": "zero", "rms_map": False, "rms_value": 1e-4, "hetu_do": False}
     hetutasks.process_image(
         saved(hdu), outdir="tiles", tile_size=400, catalogs="hetu", images="rms", **options
     )
     flux = Table.read("tiles/field.hetu.fits")["int_flux"]
     assert [flux.max(), flux.sum()] == pytest.approx([3, 3], rel=0.02)
     assert np.isnan(fits.getdata("tiles/field.rms.fits")[0, 0, 300:]).all()
-    with pytest.raises(RuntimeError, match="FITS catalogues and images only"):
-        hetutasks.process_image("field.fits", tile_size=400, formats="bbs")
