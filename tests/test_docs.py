@@ -28,6 +28,19 @@ def test_links_lead_somewhere(page):
         )
 
 
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_every_module_that_the_architecture_names_exists():
+    text = (ROOT / "docs/architecture.md").read_text()
+    names = re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", text)
+    assert len(names) > 20
+    roots = ROOT, ROOT / "hetufinder"
+    assert [name for name in names if not any((root / name).exists() for root in roots)] == []
+
+
 def test_every_example_on_the_demo_field_runs():
     hetutasks.demo(size=256)
     text = "\n".join(page.read_text() for page in PAGES)
@@ -36,6 +49,7 @@ def test_every_example_on_the_demo_field_runs():
     for command in commands:
         assert main(shlex.split(command, comments=True)) == 0, command
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(code, {})
+        if "hf.RadioImage(pixels" not in code:  # test_api.py runs that one on a known sky
+            exec(code, {})
     Path("chain.parset").write_text(re.search(r"```ini\n(.*?)```", text, re.DOTALL)[1])
     assert main(["chain.parset"]) == 0 and Path("demo_products/model/demo.skymodel").exists()
