@@ -198,10 +198,24 @@ class Image(Attributes):
 def process_image(input: Any = None, **opts: Any) -> Image:
     """Find the sources in an image.
 
-    ``input`` is the name of a FITS, CASA, MIRIAD or PNG image or of a save file, a dict of options
-    with ``filename``, an astropy HDU or NDData, or ``(array, header)``. Keywords override
-    what it holds; they are listed in docs/options.md. Bad input raises a RuntimeError that names
-    the cause.
+    This is PyBDSF's call. Bad input raises a RuntimeError that names the cause.
+
+    Parameters
+    ----------
+    input : path, dict, HDU, NDData or (array, header)
+        A FITS, CASA, MIRIAD or PNG image, a save file, a dict of options with ``filename``, or an
+        image in memory.
+    **opts
+        Options, by the names in docs/options.md. They override those that ``input`` holds.
+
+    Returns
+    -------
+    Image
+
+    Examples
+    --------
+    >>> hf.process_image("field.fits", quiet=True).nsrc
+    4
     """
     if input is None or isinstance(input, Mapping):
         image = Image(input)

@@ -19,6 +19,13 @@ def register_as_bdsf() -> None:
     """Make ``import bdsf`` give hetufinder, here and in every process started from here.
 
     Call it before anything imports ``bdsf``. It adds one folder to ``sys.path`` and PYTHONPATH.
+
+    Examples
+    --------
+    >>> hf.register_as_bdsf()
+    >>> import bdsf
+    >>> bdsf.process_image is hf.process_image
+    True
     """
     imported = sys.modules.get("bdsf")
     if imported is not None and not str(imported.__file__).startswith(_ALIAS):
