@@ -27,14 +27,18 @@ class Bright:
 
 
 def box_of(size: float, estimator: NoiseEstimator) -> Box:
+    """Return the (size, step) of a box of ``size`` pixels, enlarged if it spans too few beams."""
     size = int(max(size, _LEAST_BOX_BEAMS * estimator.image.geometry.beam_major_px) + 1e-6)
     return size, max(1, size // 3)
 
 
 def find_bright_sources(estimator: NoiseEstimator, settings: BackgroundSettings) -> Bright | None:
-    for level in (
-        [max(settings.adaptive_thresh, 10)] if settings.adaptive_thresh else _BRIGHT_LEVELS
-    ):
+    """Return the bright, compact sources and the small box for them, or None if there are none.
+
+    Without ``adaptive_thresh``, the threshold falls from 500 to 50 sigma until five sources pass.
+    """
+    levels = [max(settings.adaptive_thresh, 10)] if settings.adaptive_thresh else _BRIGHT_LEVELS
+    for level in levels:
         x, y, widths, areas = estimator.peaks(level, 0.8 * level)
         compact = areas < _COMPACT_BEAMS * estimator.image.geometry.beam_area_px
         if compact.sum() >= 5:
@@ -44,23 +48,23 @@ def find_bright_sources(estimator: NoiseEstimator, settings: BackgroundSettings)
 
 
 def _nearness(x: Floats, y: Floats, sources: Floats, reach: float) -> Floats:
-    """On the grid ``y`` by ``x``: 1 at a source, falling to 0 at ``reach`` from every one."""
+    """Return weights on the grid ``y`` by ``x``: 1 at a source, and 0 beyond ``reach`` of all."""
     remoteness = np.ones((len(y), len(x)))
-    for u, v in sources:
-        rows = slice(*np.searchsorted(y, [v - reach, v + reach]))
-        columns = slice(*np.searchsorted(x, [u - reach, u + reach]))
-        remoteness[rows, columns] *= np.minimum(
-            np.hypot(x[columns] - u, y[rows, None] - v) / reach, 1
-        )
+    for source_x, source_y in sources:
+        rows = slice(*np.searchsorted(y, [source_y - reach, source_y + reach]))
+        columns = slice(*np.searchsorted(x, [source_x - reach, source_x + reach]))
+        distance = np.hypot(x[columns] - source_x, y[rows, None] - source_y)
+        remoteness[rows, columns] *= np.minimum(distance / reach, 1)
     return 1 - remoteness
 
 
 def adapt_mesh(estimator: NoiseEstimator, wide: Mesh, bright: Bright) -> Mesh:
-    """An rms mesh that uses the small box near bright sources.
+    """Return an rms mesh that fades from the ``wide`` box to the small one near bright sources.
 
-    The mean never uses it: so small a box would take part of the source for background.
+    The mean never uses the small box, which would take part of the source for background.
     """
-    reach = max(_FADE_STEPS * bright.box[1], bright.box[0])
+    size, step = bright.box
+    reach = max(_FADE_STEPS * step, size)
     nearness = partial(_nearness, sources=bright.xy, reach=reach)
     narrow = estimator.mesh(bright.box, with_mean=False, wanted=lambda u, v: nearness(u, v) > 0)
     rms = wide.sampled(wide.rms, narrow.x, narrow.y)

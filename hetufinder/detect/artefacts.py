@@ -53,6 +53,7 @@ def artefact_factor(cells: Cells, maps: CellMaps) -> Floats:
 
 
 def _is_steep(rms: Floats) -> Flags:
+    """Return the cells where the rms changes by more than ``_STEEP`` of itself per cell."""
     padded = np.pad(rms, 1, mode="edge")
     change = np.hypot(padded[2:, 1:-1] - padded[:-2, 1:-1], padded[1:-1, 2:] - padded[1:-1, :-2])
     return change > 2 * _STEEP * rms

@@ -27,7 +27,7 @@ from hetufinder.sky.image import RadioImage
 from hetufinder.sky.pixel_sets import PixelSets
 
 _RMS_SCATTER = 1.1  # times what sampling predicts, above which the variation is taken as real
-_MEAN_SCATTER = 5.0
+_MEAN_SCATTER = 5.0  # the same for the mean
 _LEAST_NOISE = 1e-10  # of the peak; below it there are only the wings of a model
 _LEAST_RANGE = 1e-3  # of the rms; a map that varies by less is a constant
 
@@ -45,7 +45,10 @@ class Noise:
 
 @dataclass(frozen=True, repr=False)
 class Background:
-    """Maps in Jy/beam. A constant one is a broadcast view, and neither is blanked."""
+    """The mean and rms maps of an image, in Jy/beam.
+
+    A constant map is a broadcast view. The maps are not blanked where the image is.
+    """
 
     mean: Floats
     rms: Floats
@@ -123,7 +126,7 @@ def estimate_background(
 def supplied_background(
     image: RadioImage, mean: Floats, rms: Floats, settings: BackgroundSettings, cores: int
 ) -> Background:
-    """Return the user's maps as a background. Where they say nothing, nothing is significant."""
+    """Return the user's maps as a background. No source is found where either is unusable."""
 
     def blank_unusable(rows: slice) -> None:
         unusable = ~((rms[rows] > 0) & np.isfinite(rms[rows]) & np.isfinite(mean[rows]))
@@ -169,6 +172,7 @@ def _constant(estimator: NoiseEstimator, level: float) -> Floats:
 
 
 def _as_map(estimator: NoiseEstimator, mesh: Mesh, values: Floats) -> Floats:
+    """Return a mesh's ``values`` at every pixel, or a constant map if they hardly vary."""
     if np.ptp(values) < _LEAST_RANGE * mesh.rms.min():
         return _constant(estimator, values[0, 0])
     rows, columns = estimator.image.pixels.shape
@@ -181,34 +185,40 @@ def _from_boxes(
     estimator: NoiseEstimator, settings: BackgroundSettings, box: Box, bright: Bright | None
 ) -> Background:
     """Return PyBDSF's maps. A box above a quarter of the shorter side makes both constant."""
-    constant_rms = settings.wants_constant_rms
-    may_slope = settings.mean_map in ("default", "map")
-    if box[0] > estimator.side_px / 4 or (constant_rms and not may_slope):
+    is_rms_constant = settings.wants_constant_rms
+    mean_may_vary = settings.mean_map in ("default", "map")
+    if box[0] > estimator.side_px / 4 or (is_rms_constant and not mean_may_vary):
         mean, rms = estimator.clipped_statistics
         mean = 0.0 if settings.mean_map == "zero" else mean
         return Background(_constant(estimator, mean), _constant(estimator, rms), box, estimator)
 
-    mesh = estimator.mesh(box, with_mean=may_slope)
+    mesh = estimator.mesh(box, with_mean=mean_may_vary)
     typical_rms = float(np.median(mesh.rms))
     # The sampling error of the mean in one box, whose independent samples are beams.
     error = typical_rms * math.sqrt(estimator.image.geometry.beam_area_px) / box[0]
-    slopes = may_slope and (settings.mean_map == "map" or mesh.mean.std() > _MEAN_SCATTER * error)
-    if slopes:
+    mean_varies = mean_may_vary and (
+        settings.mean_map == "map" or mesh.mean.std() > _MEAN_SCATTER * error
+    )
+    if mean_varies:
         mean_map = _as_map(estimator, mesh, mesh.mean)
+    elif settings.mean_map == "zero":
+        mean_map = _constant(estimator, 0)
     else:
-        mean_map = _constant(
-            estimator, 0 if settings.mean_map == "zero" else estimator.clipped_statistics[0]
-        )
+        clipped_mean, _ = estimator.clipped_statistics
+        mean_map = _constant(estimator, clipped_mean)
 
-    if settings.adaptive_rms_box and not constant_rms:
+    if settings.adaptive_rms_box and not is_rms_constant:
         bright = find_bright_sources(estimator, settings)
-    if bright and bright.box[0] <= estimator.side_px / 4 and not constant_rms:
+    if bright and bright.box[0] <= estimator.side_px / 4 and not is_rms_constant:
         mesh = adapt_mesh(estimator, mesh, bright)
-    varies = settings.rms_map or bright or mesh.rms.std() > _RMS_SCATTER * error / math.sqrt(2)
-    if varies and not constant_rms:
+    rms_varies = settings.rms_map or bright or mesh.rms.std() > _RMS_SCATTER * error / math.sqrt(2)
+    if rms_varies and not is_rms_constant:
         rms_map = _as_map(estimator, mesh, mesh.rms)
-    else:  # over a slope, the spread of the whole image is not its noise
-        rms_map = _constant(estimator, typical_rms if slopes else estimator.clipped_statistics[1])
+    elif mean_varies:  # over a slope, the spread of the whole image is not its noise
+        rms_map = _constant(estimator, typical_rms)
+    else:
+        _, clipped_rms = estimator.clipped_statistics
+        rms_map = _constant(estimator, clipped_rms)
     return Background(mean_map, rms_map, box, estimator, bright)
 
 

@@ -29,10 +29,12 @@ _BRIGHT_SIGMA = 4.0
 
 @dataclass(frozen=True)
 class Clouds:
+    """The pixels of each cloud, and the noise on the scales that were searched for wings."""
+
     segments: PixelSets
     is_wide: Flags  # for each island
     scales_px: Floats  # the FWHMs of the filters that were searched
-    noise_excess: Floats  # under each, over the noise that the beam implies
+    noise_excess: Floats  # under each filter, in units of the noise that the beam implies
 
 
 def find_clouds(estimator: NoiseEstimator, background: Background, islands: PixelSets) -> Clouds:
@@ -78,6 +80,7 @@ def _joined_regions(cells: Flags, seeds: Flags) -> PixelSets:
 
 
 def _joined_to(cells: Flags, seeds: Flags) -> Flags:
+    """Return the ``seeds``, and those ``cells`` that are connected to one."""
     return _joined_regions(cells, seeds).covered()
 
 

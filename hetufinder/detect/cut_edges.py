@@ -25,15 +25,16 @@ def rms_from_cut_edges(pixels: Floats, beam_px: Floats, cut_level: float) -> flo
         is_cut = ~(lines >= cut_level)
         before = lines[:, :-1][is_cut[:, 1:] & ~is_cut[:, :-1]]
         after = lines[:, 1:][is_cut[:, :-1] & ~is_cut[:, 1:]]
-        if not len(edge := np.append(before, after)):
+        edge = np.append(before, after)
+        if not len(edge):
             continue
         excess = float(np.median(edge)) - cut_level
         correlation = math.exp(-0.5 * variance / (xx * yy - xy**2))
         rms = excess / _median_excess_sigma(0.0, correlation)
-        for _ in range(8 if rms > 0 else 0):
-            rms = excess / _median_excess_sigma(
-                min(cut_level / rms, _HIGHEST_CUT_SIGMA), correlation
-            )
+        if rms > 0:
+            for _ in range(8):  # the cut in sigma depends on the rms, so iterate
+                cut_sigma = min(cut_level / rms, _HIGHEST_CUT_SIGMA)
+                rms = excess / _median_excess_sigma(cut_sigma, correlation)
         by_axis.append(rms)
     return float(np.mean(by_axis))
 

@@ -28,6 +28,8 @@ _MARGIN = 0.3  # about a region, in its own radius
 
 @dataclass(frozen=True)
 class FaintEmission:
+    """The cells that hold faint emission, and the noise on each scale that was searched."""
+
     cells: Flags
     # For each scale from the finest, how many times noisier the smoothed image is than noise of
     # the beam's scale would be. Sidelobes, ripples and confusion average down slowly.

@@ -31,16 +31,18 @@ class NoiseEstimator:
         """The shorter side of the measured area."""
         return min(span.stop - span.start for span in self.image.valid_box)
 
-    def mesh(self, box: Box, **what: Any) -> Mesh:
+    def mesh(self, box: Box, **options: Any) -> Mesh:
+        """Return the clipped mean and rms in boxes. ``options`` are those of `clipped_mesh`."""
         beam_area = self.image.geometry.beam_area_px
         area = math.prod(min(box[0], span.stop - span.start) for span in self.image.valid_box)
         area = min(area, self.image.measured_pixels)
         # By default, clip where noise alone would put one beam in two boxes.
         kappa = self.kappa or max(3.0, -NormalDist().inv_cdf(min(0.25 * beam_area / area, 0.5)))
-        least = max(area / 20, min(5 * beam_area, area / 4))
-        plane, window = self.image.pixels, self.image.valid_box
+        least_pixels = max(area / 20, min(5 * beam_area, area / 4))
+        plane = self.image.pixels
+        window = self.image.valid_box
         return clipped_mesh(
-            plane, window, box, kappa=kappa, least_pixels=least, cores=self.cores, **what
+            plane, window, box, kappa=kappa, least_pixels=least_pixels, cores=self.cores, **options
         )
 
     @cached_property
@@ -55,7 +57,10 @@ class NoiseEstimator:
         return measure_cells(self.image.pixels, grid, self.cores)
 
     def peaks(self, level: float, edge: float) -> tuple[Ints, Ints, Ints, Ints]:
-        """Islands of the plain image above ``level`` sigma: x, y, width and area in pixels."""
+        """Return the peak x, peak y, width and area in pixels of islands on a constant background.
+
+        An island extends down to ``edge`` sigma, and its peak is above ``level`` sigma.
+        """
         mean, rms = self.clipped_statistics
         islands = connected(self.image.pixels, edge=mean + edge * rms, peak=mean + level * rms)
         top = islands.peaks(islands.values(self.image.pixels))

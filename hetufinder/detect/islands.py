@@ -36,6 +36,7 @@ class Islands:
 
     @property
     def are_forced(self) -> bool:
+        """Whether the islands are circles at the user's positions, and come from no threshold."""
         return bool(self.settings.src_ra_dec)
 
     def __repr__(self) -> str:
@@ -97,7 +98,11 @@ def threshold_islands(
 
 
 def peak_threshold(snr: Floats, beam_area_px: float, settings: IslandSettings) -> float:
-    """``thresh_pix``, or the Benjamini-Hochberg threshold for pixels correlated over a beam."""
+    """Return the least peak of an island, in sigma.
+
+    That is ``thresh_pix``, or with thresh='fdr' the Benjamini-Hochberg threshold for pixels that
+    are correlated over a beam.
+    """
     if settings.thresh != "fdr":
         return settings.thresh_pix
     from scipy.special import ndtr
@@ -105,18 +110,12 @@ def peak_threshold(snr: Floats, beam_area_px: float, settings: IslandSettings) -
     bands = for_bands(lambda rows: snr[rows][snr[rows] > _LEAST_FDR_SIGMA], snr.shape)
     values = np.sort(np.concatenate(bands))[::-1]
     dependence = np.sum(1 / np.arange(1, math.ceil(beam_area_px) + 1))
-    allowed = (
-        np.arange(1, len(values) + 1)
-        * settings.fdr_alpha
-        / dependence
-        / count_pixels(np.isfinite, snr)
-    )
-    passing = values[ndtr(-values) < allowed]
-    return (
-        float(np.nextafter(passing[-1], 0))
-        if len(passing)
-        else max(float(values.max(initial=0)), settings.thresh_pix)
-    )
+    rank = np.arange(1, len(values) + 1)
+    max_p_value = rank * settings.fdr_alpha / dependence / count_pixels(np.isfinite, snr)
+    passing = values[ndtr(-values) < max_p_value]
+    if not len(passing):
+        return max(float(values.max(initial=0)), settings.thresh_pix)
+    return float(np.nextafter(passing[-1], 0))
 
 
 def forced_islands(
@@ -125,22 +124,32 @@ def forced_islands(
     places: Sequence[tuple[float, float]],
     radius_px: float | None,
 ) -> PixelSets:
-    """Discs about (RA, Dec), in order. Overlaps go to the nearer centre; blanks are left out."""
+    """Return a circular island about each (RA, Dec) that is on the image, in the order given.
+
+    Where circles overlap, a pixel goes to the nearer centre. Blank pixels are left out.
+    """
     radius = radius_px or geometry.beam_major_px
     x, y = geometry.to_pixels(*np.transpose(places))
     rows, columns = plane.shape
     ids = np.flatnonzero((x > -0.5) & (x < columns - 0.5) & (y > -0.5) & (y < rows - 0.5))
     reach = min(math.ceil(radius) + 1, max(rows, columns))
     dy, dx = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
-    ids, u, v = np.broadcast_arrays(
+    ids, pixel_x, pixel_y = np.broadcast_arrays(
         ids[:, None], np.rint(x[ids, None]) + dx, np.rint(y[ids, None]) + dy
     )
-    distance = np.hypot(u - x[ids], v - y[ids])
-    inside = (distance <= max(radius, 0.71)) & (u >= 0) & (u < columns) & (v >= 0) & (v < rows)
-    order = np.argsort(distance[inside], kind="stable")
-    index, first = np.unique((v * columns + u)[inside][order].astype(int), return_index=True)
+    distance = np.hypot(pixel_x - x[ids], pixel_y - y[ids])
+    inside = (
+        (distance <= max(radius, 0.71))
+        & (pixel_x >= 0)
+        & (pixel_x < columns)
+        & (pixel_y >= 0)
+        & (pixel_y < rows)
+    )
+    nearest_first = np.argsort(distance[inside], kind="stable")
+    flat_index = (pixel_y * columns + pixel_x)[inside][nearest_first].astype(int)
+    index, first = np.unique(flat_index, return_index=True)
     measured = ~np.isnan(plane.ravel()[index])
-    owners = ids[inside][order][first][measured]
+    owners = ids[inside][nearest_first][first][measured]
     return PixelSets.from_labels(
         plane.shape, index[measured], np.unique(owners, return_inverse=True)[1]
     )

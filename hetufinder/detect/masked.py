@@ -40,7 +40,7 @@ _MAD_PER_SIGMA = 0.6745
 
 
 @dataclass(frozen=True)
-class _Caution:
+class _CorrectionRule:
     """What it takes for a correction to enter a map."""
 
     # A scale counts everywhere if its corrections vary this many times more than by sampling.
@@ -52,10 +52,14 @@ class _Caution:
     is_forced: bool = False  # the user wants a map, even of even noise
 
 
-# A wrong mean changes fluxes, so it must earn more than the rms. It follows a bowl by itself, but a
-# hill only as part of ripples that fill the image: a lone hill is emission.
-_MEAN_CAUTION = _Caution(6.0, 2 * _FINEST_SCALE, -0.3, np.inf)
-_RMS_CAUTION = _Caution(3.0, _FINEST_SCALE, 0.0, 0.0)
+# A wrong mean changes fluxes, so the mean map needs more evidence than the rms map. It follows a
+# lone bowl, but a hill only as part of ripples that fill the image: a lone hill is emission.
+_MEAN_RULE = _CorrectionRule(
+    least_excess=6.0, finest_scale=2 * _FINEST_SCALE, lowest_ignored=-0.3, highest_ignored=np.inf
+)
+_RMS_RULE = _CorrectionRule(
+    least_excess=3.0, finest_scale=_FINEST_SCALE, lowest_ignored=0.0, highest_ignored=0.0
+)
 
 
 @dataclass(frozen=True)
@@ -84,14 +88,14 @@ def estimate_cell_maps(
     ``kappa`` is the clipping level in sigma. ``emission`` marks cells that are known from another
     plane to hold some. A map that ``forced_maps`` names, "mean" or "rms", is never a constant.
     """
-    noisy = (cells.scatter > 0) & (cells.coverage > 0.25)
+    has_noise = (cells.scatter > 0) & (cells.coverage > 0.25)
     if emission is not None:
-        noisy &= ~emission
-    if noisy.sum() < LEAST_CELLS:
+        has_noise &= ~emission
+    if has_noise.sum() < LEAST_CELLS:
         return None
-    coverage = np.where(noisy, cells.coverage, np.float32(0))
+    coverage = np.where(has_noise, cells.coverage, np.float32(0))
     clip_sigma = (kappa or 3.0) + _CELL_PEAK_SIGMA
-    mean = baseline = _first_mean(cells, noisy)
+    mean = baseline = _first_mean(cells, has_noise)
     rms = _first_rms(cells, coverage)
     maps = None
     for _ in range(_ROUNDS):
@@ -109,7 +113,9 @@ def estimate_cell_maps(
         maps = _fit_maps(cells, weights, baseline, rms, forced_maps)
         mean = maps.mean
         rms = maps.rms
-    return maps and _without_wings(cells, maps, baseline)
+    if maps is None:
+        return None
+    return _without_wings(cells, maps, baseline)
 
 
 def _without_wings(cells: Cells, maps: CellMaps, baseline: Floats) -> CellMaps:
@@ -133,7 +139,13 @@ def _without_wings(cells: Cells, maps: CellMaps, baseline: Floats) -> CellMaps:
         lowest, highest = np.quantile(sample_of(maps.mean - tilt, maps.empty), [0.05, 0.95])
         is_flat = highest - lowest < lowest / 2 and maps.empty_share > LITTLE_EMPTY_SKY
         is_high = lowest > _HIGHEST_WING * cells.mean[depth >= _WIDE_DEPTH].max()
-        ceiling = tilt + np.float32(highest if is_flat else lowest if is_high else 0)
+        if is_flat:
+            offset = highest
+        elif is_high:
+            offset = lowest
+        else:
+            offset = 0.0
+        ceiling = tilt + np.float32(offset)
     constant = min(maps.constant_mean, float(ceiling.mean()))
     # Where there are hollows, short spacings are missing, and hills as high are ripples.
     ceiling += max(-float(np.quantile(sample_of(maps.mean - ceiling, maps.empty), 0.1)), 0.0)
@@ -141,12 +153,12 @@ def _without_wings(cells: Cells, maps: CellMaps, baseline: Floats) -> CellMaps:
     return replace(maps, mean=maps.mean - excess, constant_mean=constant)
 
 
-def _first_mean(cells: Cells, noisy: Flags) -> Floats:
+def _first_mean(cells: Cells, has_noise: Flags) -> Floats:
     """Return zero if a fair part of the image is noise about zero, or else its low ground."""
     about_zero = (cells.lowest < 0) & (cells.highest > 0)
-    is_zero = about_zero[noisy].mean() > 0.1
-    level = 0.0 if is_zero else np.quantile(sample_of(cells.mean, noisy), 0.25)
-    return np.full(noisy.shape, level, np.float32)
+    is_zero = about_zero[has_noise].mean() > 0.1
+    level = 0.0 if is_zero else np.quantile(sample_of(cells.mean, has_noise), 0.25)
+    return np.full(has_noise.shape, level, np.float32)
 
 
 def _first_rms(cells: Cells, coverage: Floats) -> Floats:
@@ -169,12 +181,12 @@ def _fit_plane(cells: Cells, inverse_variance: Floats) -> Floats:
     cross = np.einsum("ji,j,i", weights, dy, dx)
     normal = np.array([[np.sum(by_column * dx**2), cross], [cross, np.sum(by_row * dy**2)]])
     excess = weights * (cells.mean - level)
-    pull = np.array([np.sum(excess.sum(axis=0) * dx), np.sum(excess.sum(axis=1) * dy)])
-    slope = np.linalg.lstsq(normal, pull, rcond=None)[0]
+    right_hand_side = np.array([np.sum(excess.sum(axis=0) * dx), np.sum(excess.sum(axis=1) * dy)])
+    slope = np.linalg.lstsq(normal, right_hand_side, rcond=None)[0]
     # Ripples tilt a plane too, so the tilt is compared with the scatter that it leaves.
-    explained = slope @ pull
-    left = np.sum(excess * (cells.mean - level)) - explained
-    if explained < 0.1 * left or explained < 25 * cells.grid.sampling_error**2:
+    explained = slope @ right_hand_side
+    unexplained = np.sum(excess * (cells.mean - level)) - explained
+    if explained < 0.1 * unexplained or explained < 25 * cells.grid.sampling_error**2:
         slope = np.zeros(2)
     return (level + slope[0] * dx + slope[1] * dy[:, None]).astype(np.float32)
 
@@ -189,15 +201,15 @@ def _fit_maps(
     error = cells.grid.sampling_error
 
     offset = np.where(empty, (cells.mean - baseline) / rms, np.float32(0))
-    caution = replace(_MEAN_CAUTION, is_forced="mean" in forced_maps)
-    correction, _ = _follow(offset, averages, error, caution)
+    rule = replace(_MEAN_RULE, is_forced="mean" in forced_maps)
+    correction, _ = _significant_structure(offset, averages, error, rule)
     mean = baseline + correction * rms
 
     variance = np.where(empty, cells.scatter**2 + (cells.mean - mean) ** 2, rms**2)
     log_variance = np.log(variance)
     typical = np.float32(np.average(log_variance, weights=weights))
-    caution = replace(_RMS_CAUTION, is_forced="rms" in forced_maps)
-    correction, finest_scale = _follow(log_variance - typical, averages, error, caution)
+    rule = replace(_RMS_RULE, is_forced="rms" in forced_maps)
+    correction, finest_scale = _significant_structure(log_variance - typical, averages, error, rule)
     # The mean of a logarithm is low, so the level comes from the variances themselves.
     shape = np.exp(correction)
     rms = np.sqrt(shape * np.float32(np.average(variance / shape, weights=weights)))
@@ -213,8 +225,8 @@ def _fit_maps(
     )
 
 
-def _follow(
-    values: Floats, averages: list[LocalAverage], least_error: float, caution: _Caution
+def _significant_structure(
+    values: Floats, averages: list[LocalAverage], least_error: float, rule: _CorrectionRule
 ) -> tuple[Floats, int | None]:
     """Return the significant part of ``values``, and the finest scale that counted everywhere."""
     counted = averages[0].weights > 0
@@ -229,13 +241,13 @@ def _follow(
         by_chance = 1 + 8 / math.sqrt(average.independent_places)
         gain: Floats | float = 0.0
         limit = average.chance_limit * math.sqrt(max(excess, 1.0))
-        if excess > max(caution.least_excess, by_chance) and average.scale >= caution.finest_scale:
+        if excess > max(rule.least_excess, by_chance) and average.scale >= rule.finest_scale:
             gain = 1 - 1 / excess
             limit = average.chance_limit
             finest_scale = average.scale
-        if caution.is_forced and (average is averages[0] or 8 * average.scale > len(values)):
+        if rule.is_forced and (average is averages[0] or 8 * average.scale > len(values)):
             gain = 1.0
-        matters = (correction < caution.lowest_ignored) | (correction > caution.highest_ignored)
+        matters = (correction < rule.lowest_ignored) | (correction > rule.highest_ignored)
         outstanding = matters & (significance > limit)
         if outstanding.any():
             gain = np.maximum(gain, fade_around(outstanding, average.scale))

@@ -26,6 +26,8 @@ _BAND_PIXELS = 2**21  # sorted at a time by one thread
 
 @dataclass(frozen=True, slots=True)
 class _Axis:
+    """Where the cells and boxes lie along one axis of the image."""
+
     cells: Ints  # (n, 2) first and last + 1 pixel
     boxes: Ints  # (m, 2) first and last + 1 cell
     centres: Floats  # (m,) pixel positions
@@ -33,7 +35,7 @@ class _Axis:
 
 @dataclass(frozen=True, slots=True)
 class Mesh:
-    """Values at the nodes ``y`` by ``x``, which are pixel positions."""
+    """The mean and rms at a grid of nodes, whose positions in pixels are ``y`` by ``x``."""
 
     x: Floats
     y: Floats
@@ -43,42 +45,49 @@ class Mesh:
     def sampled(
         self, values: Floats, x: Array, y: Array, cores: int = 1, like: Floats | None = None
     ) -> Floats:
-        """``values`` interpolated linearly to the grid ``y`` by ``x``, level beyond the nodes."""
+        """Return ``values`` interpolated linearly to ``y`` by ``x``; constant beyond the nodes."""
         across = np.empty((len(x), len(values)), np.float32)
         columns = np.ascontiguousarray(values.T, np.float32)
-        _blend_rows(columns, np.interp(x, self.x, np.arange(len(self.x))), across)
+        _interpolate_rows(columns, np.interp(x, self.x, np.arange(len(self.x))), across)
         across = np.ascontiguousarray(across.T)
         down = np.interp(y, self.y, np.arange(len(self.y)))
         result = zeros_like(like, shape=(len(y), len(x)))
-        in_slices(lambda a, b: _blend_rows(across, down[a:b], result[a:b]), len(y), cores, step=512)
+
+        def fill_rows(first: int, last: int) -> None:
+            _interpolate_rows(across, down[first:last], result[first:last])
+
+        in_slices(fill_rows, len(y), cores, step=512)
         return result
 
 
-def _axis(span: slice, pixels: int, size: int, step: int) -> _Axis:
-    """Boxes hang over the ends by up to half, so that the nodes reach the edge.
+def _lay_out_axis(span: slice, pixels: int, size: int, step: int) -> _Axis:
+    """Return the cells and boxes along one axis, for boxes of about ``size`` every ``step`` pixels.
 
-    For a tile, ``span`` goes beyond its ``pixels``, and only what touches those is kept.
+    Boxes hang over the ends by up to half, so that the nodes reach the edge. For a tile, ``span``
+    goes beyond the tile's ``pixels``, and only the cells and boxes that touch the tile are kept.
     """
     length = span.stop - span.start
     if size >= length:
         count = math.ceil(length / _MAX_CELL_PX)
         boxes = np.array([[0, count]])
     else:
-        finest = math.ceil(step / _MAX_CELL_PX)
-        splits = [n for n in range(finest, finest + 4) if n == finest or step / n >= 4]
-        misfit = [abs(round(size * n / step) * step / n / size - 1) for n in splits]
-        stride = splits[int(np.argmin(np.maximum(misfit, 0.07)))]
-        width = round(size * stride / step)
-        count = width + stride * round((length - width * step / stride) / step)
-        overhang = width // 2 // stride * stride
-        first = np.arange(-overhang, count - width + overhang + 1, stride)
-        boxes = np.column_stack([first, first + width])
+        # Cut a step into the fewest cells that give a box within 7% of the size asked for.
+        fewest = math.ceil(step / _MAX_CELL_PX)
+        choices = [n for n in range(fewest, fewest + 4) if n == fewest or step / n >= 4]
+        size_errors = [abs(round(size * n / step) * step / n / size - 1) for n in choices]
+        step_cells = choices[int(np.argmin(np.maximum(size_errors, 0.07)))]
+        box_cells = round(size * step_cells / step)
+        count = box_cells + step_cells * round((length - box_cells * step / step_cells) / step)
+        overhang = box_cells // 2 // step_cells * step_cells
+        first = np.arange(-overhang, count - box_cells + overhang + 1, step_cells)
+        boxes = np.column_stack([first, first + box_cells])
     cells = cut_evenly(span, count)
     centres = span.start + boxes.mean(axis=1) * length / count - 0.5
-    low, stop = np.searchsorted(cells[:, 1], 0, "right"), np.searchsorted(cells[:, 0], pixels)
-    boxes = boxes.clip(low, stop) - low
+    first_cell = np.searchsorted(cells[:, 1], 0, "right")
+    stop_cell = np.searchsorted(cells[:, 0], pixels)
+    boxes = boxes.clip(first_cell, stop_cell) - first_cell
     touching = boxes[:, 1] > boxes[:, 0]
-    return _Axis(cells[low:stop].clip(0, pixels), boxes[touching], centres[touching])
+    return _Axis(cells[first_cell:stop_cell].clip(0, pixels), boxes[touching], centres[touching])
 
 
 def clipped_mesh(
@@ -92,19 +101,20 @@ def clipped_mesh(
     wanted: Callable[[Floats, Floats], Flags] | None = None,
     cores: int = 1,
 ) -> Mesh:
-    """Statistics of boxes of about ``box`` = (size, step) pixels within ``window``.
+    """Return the mean and rms in boxes of about ``box`` = (size, step) pixels within ``window``.
 
     The rms is corrected for the clipping, as for Gaussian noise. A box with fewer than
-    ``least_pixels`` that are not blank, or without noise, takes its neighbours' values. The mesh
-    is NaN only if no box has noise. ``wanted`` picks, from their x and y, the nodes that matter.
+    ``least_pixels`` that are not blank, or without noise, takes its neighbours' values. The mesh is
+    NaN only if no box has noise. ``wanted`` picks, from their x and y, the nodes that matter.
     """
-    down, across = _axis(window[0], len(plane), *box), _axis(window[1], plane.shape[1], *box)
+    down = _lay_out_axis(window[0], len(plane), *box)
+    across = _lay_out_axis(window[1], plane.shape[1], *box)
     capacity = int(np.diff(down.cells).max() * np.diff(across.cells).max())
     cells = zeros_like(plane, shape=(len(down.cells), len(across.cells), capacity))
     totals = np.empty((*cells.shape[:2], 6))
 
     def sort_band(first: int, last: int) -> None:
-        _gather(plane, down.cells[first:last], across.cells, cells[first:last])
+        _gather_cells(plane, down.cells[first:last], across.cells, cells[first:last])
         cells[first:last].sort()
         total_cells(cells[first:last], totals[first:last])
 
@@ -119,44 +129,56 @@ def clipped_mesh(
     in_slices(clip_band, len(nodes), cores, step=4)
     count, mean, rms = np.moveaxis(nodes, -1, 0)
     good = (count >= min(least_pixels, count.max() / 2)) & (rms > 0)
-    return Mesh(across.centres, down.centres, _filled(mean, good), _filled(rms, good))
+    return Mesh(across.centres, down.centres, _fill_gaps(mean, good), _fill_gaps(rms, good))
 
 
-def _filled(values: Floats, good: Flags) -> Floats:
-    """Gaps take the mean of the good values around them, from ever coarser neighbourhoods."""
+def _fill_gaps(values: Floats, good: Flags) -> Floats:
+    """Return ``values`` with each gap set to the mean of the nearest ``good`` values.
+
+    The neighbourhood doubles until every gap has a good value in it.
+    """
     if good.all() or not good.any():
         return np.where(good, values, np.nan)
-    known = np.stack([np.where(good, values, 0), good])
-    result, reach = np.where(good, values, np.nan), 1
+    sum_and_count = np.stack([np.where(good, values, 0), good])
+    result = np.where(good, values, np.nan)
+    reach = 1
     while np.isnan(result).any():
         for axis in (1, 2):
-            shifts = (np.arange(known.shape[axis]) + by for by in (-reach, 0, reach))
-            known = np.sum([known.take(shift, axis, mode="clip") for shift in shifts], axis=0)
-        np.divide(known[0], known[1], out=result, where=np.isnan(result) & (known[1] > 0))
+            shifts = (np.arange(sum_and_count.shape[axis]) + by for by in (-reach, 0, reach))
+            shifted = [sum_and_count.take(shift, axis, mode="clip") for shift in shifts]
+            sum_and_count = np.sum(shifted, axis=0)
+        total, count = sum_and_count
+        np.divide(total, count, out=result, where=np.isnan(result) & (count > 0))
         reach *= 2
     return result
 
 
 @kernel
-def _gather(plane: Floats, rows: Ints, columns: Ints, cells: Floats) -> None:
+def _gather_cells(plane: Floats, rows: Ints, columns: Ints, cells: Floats) -> None:
     """Copy each cell's pixels into a row of its own. Blanks become infinite, to sort last."""
     for j in range(len(rows)):
         for i in range(len(columns)):
-            cell, at, width = cells[j, i], 0, columns[i, 1] - columns[i, 0]
+            cell = cells[j, i]
+            filled = 0
+            width = columns[i, 1] - columns[i, 0]
             for y in range(rows[j, 0], rows[j, 1]):
-                source, target = plane[y, columns[i, 0] :], cell[at:]
+                source = plane[y, columns[i, 0] :]
+                target = cell[filled:]
                 for x in range(width):
-                    target[x] = source[x] if source[x] == source[x] else np.inf
-                at += width
-            for x in range(at, len(cell)):
+                    target[x] = np.inf if math.isnan(source[x]) else source[x]
+                filled += width
+            for x in range(filled, len(cell)):
                 cell[x] = np.inf
 
 
 @kernel
-def _blend_rows(rows: Floats, positions: Floats, result: Floats) -> None:
+def _interpolate_rows(rows: Floats, positions: Floats, result: Floats) -> None:
+    """Fill ``result`` with ``rows`` interpolated linearly to the fractional row ``positions``."""
     for y in range(len(positions)):
         below = int(positions[y])
         share = np.float32(positions[y] - below)
-        low, high, target = rows[below], rows[min(below + 1, len(rows) - 1)], result[y]
+        low = rows[below]
+        high = rows[min(below + 1, len(rows) - 1)]
+        target = result[y]
         for x in range(len(target)):
             target[x] = low[x] + share * (high[x] - low[x])

@@ -72,6 +72,7 @@ class LocalAverage:
         return np.sqrt(self.coverage * np.float32(self.filter_cells))
 
     def of(self, values: Floats) -> Floats:
+        """Return the weighted average of ``values`` around each cell."""
         total = smooth_cells(self.weights * values, self.scale)
         return total * self._normalisation
 
