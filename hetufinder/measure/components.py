@@ -14,17 +14,17 @@ from hetufinder.detect.background import Noise
 from hetufinder.sky.gaussians import PEAK, SHAPE, X, Y, area_of
 
 _RESOLVED_SIGMA = 3.0
-_LEAST_EXCESS = 0.02  # no beam is known better than this
+_LEAST_EXCESS = 0.02  # in ln(area / beam area); no beam is known better than this
 
 
 def log_area_gradient(shape: Floats) -> Floats:
-    """(n, 3) how the logarithm of a Gaussian's area changes with xx, xy and yy."""
+    """Return the derivatives of ln(area) by xx, xy and yy for each shape, as (n, 3)."""
     xx, xy, yy = shape.T
     return np.column_stack([yy, -2 * xy, xx]) / (2 * (xx * yy - xy**2))[:, None]
 
 
 def propagate_error(gradient: Floats, covariance: Floats) -> Floats:
-    """The 1-sigma error of quantities with these gradients (n, k) and covariances (n, k, k)."""
+    """Return the 1-sigma errors of quantities, from gradients (n, k) and covariances (n, k, k)."""
     return np.sqrt(np.maximum(np.einsum("ni,nij,nj->n", gradient, covariance, gradient), 0))
 
 
@@ -32,16 +32,16 @@ def propagate_error(gradient: Floats, covariance: Floats) -> Floats:
 class Components:
     """One row a component. Peaks are in Jy/beam, fluxes in Jy, and lengths in pixels."""
 
-    gaussians: Floats  # (n, 6) as in image.gaussians
+    gaussians: Floats  # (n, 6) peak, x, y, xx, xy, yy, as in sky.gaussians
     covariance: Floats  # (n, 6, 6) of those parameters
-    beam: Floats  # (n, 3) its shape there
+    beam: Floats  # (n, 3) the beam's xx, xy, yy at the component's position
     flux: Floats
     flux_error: Floats
     point_flux: Floats  # with the shape fixed to the beam
     point_flux_error: Floats
     island: Ints
-    wave: Ints  # the wavelet scale that it was found on; 0 for none
-    noise: Noise  # of the plane that it was fitted in
+    wave: Ints  # the wavelet scale on which the component was found; 0 for none
+    noise: Noise  # of the plane in which the component was fitted
 
     def __len__(self) -> int:
         return len(self.flux)
@@ -51,6 +51,8 @@ class Components:
 
     @staticmethod
     def stacked(parts: Sequence[Components]) -> Components:
+        """Return one table with the rows of all ``parts``, in order."""
+
         def joined(name: str) -> Any:
             return np.concatenate(list(map(attrgetter(name), parts)))
 
@@ -58,7 +60,7 @@ class Components:
         return Components(**columns, noise=Noise(joined("noise.mean"), joined("noise.rms")))
 
     def rescaled(self, peak: Floats, flux: Floats) -> Components:
-        """With peaks and fluxes, and their errors, multiplied by these factors."""
+        """Return a copy with peaks and fluxes, and their errors, multiplied by these factors."""
         scale = np.ones((len(self), 6))
         scale[:, PEAK] = peak
         return replace(

@@ -29,7 +29,7 @@ from hetufinder.sky.gaussians import X, Y, bell
 
 POINT_PEAK = 6  # the row of a covariance that follows a Gaussian's six parameters
 
-_RUN = 64  # samples
+_RUN_LENGTH = 64  # consecutive samples that share one bounding box
 _REACH_SIGMA = 3.7  # beyond it noise is uncorrelated, to 0.1%
 
 
@@ -45,16 +45,17 @@ def noise_covariance(influence: Floats, patch: Patch, beam: Floats) -> Floats:  
         root_pixels[n] = math.sqrt(patch.pixels[n])
     beam_determinant = beam[0] * beam[2] - beam[1] ** 2
     # Neighbouring samples lie side by side, so whole runs of them are too far off to matter.
-    bounds = np.empty((size // _RUN + 1, 5))
+    # A run's bounds are its greatest -x, x, -y, y and blur.
+    bounds = np.empty((size // _RUN_LENGTH + 1, 5))
     for n in range(size):
-        bound = bounds[n // _RUN]
-        is_first = n % _RUN == 0
+        bound = bounds[n // _RUN_LENGTH]
+        is_first = n % _RUN_LENGTH == 0
         for column, value in enumerate((-patch.x[n], patch.x[n], -patch.y[n], patch.y[n], blur[n])):
             bound[column] = value if is_first else max(bound[column], value)
-    spread = np.zeros((len(influence), size))
-    correlation = np.empty(_RUN)
+    correlated = np.zeros((len(influence), size))
+    correlation = np.empty(_RUN_LENGTH)
     for i in range(size):
-        for run in range(i // _RUN, (size - 1) // _RUN + 1):
+        for run in range(i // _RUN_LENGTH, (size - 1) // _RUN_LENGTH + 1):
             bound = bounds[run]
             gap_x = max(-bound[0] - patch.x[i], patch.x[i] - bound[1], 0.0)
             gap_y = max(-bound[2] - patch.y[i], patch.y[i] - bound[3], 0.0)
@@ -63,17 +64,20 @@ def noise_covariance(influence: Floats, patch: Patch, beam: Floats) -> Floats:  
                 continue
             if gap_y**2 > reach + _REACH_SIGMA**2 * beam[2]:
                 continue
-            first = max(run * _RUN, i)
-            stop = min(run * _RUN + _RUN, size)
-            x, y, blurs, roots = patch.x[first:], patch.y[first:], blur[first:], root_pixels[first:]
+            first = max(run * _RUN_LENGTH, i)
+            stop = min(run * _RUN_LENGTH + _RUN_LENGTH, size)
+            x = patch.x[first:]
+            y = patch.y[first:]
+            run_blur = blur[first:]
+            run_roots = root_pixels[first:]
             for j in range(stop - first):
-                xx = beam[0] + blur[i] + blurs[j]
-                yy = beam[2] + blur[i] + blurs[j]
-                inverse = 1 / (xx * yy - beam[1] ** 2)
+                xx = beam[0] + blur[i] + run_blur[j]
+                yy = beam[2] + blur[i] + run_blur[j]
+                inverse_det = 1 / (xx * yy - beam[1] ** 2)
                 dx = x[j] - patch.x[i]
                 dy = y[j] - patch.y[i]
-                shape = bell((yy * dx * dx - 2 * beam[1] * dx * dy + xx * dy * dy) * inverse)
-                correlation[j] = roots[j] * shape * math.sqrt(beam_determinant * inverse)
+                shape = bell((yy * dx * dx - 2 * beam[1] * dx * dy + xx * dy * dy) * inverse_det)
+                correlation[j] = run_roots[j] * shape * math.sqrt(beam_determinant * inverse_det)
             if first == i:
                 correlation[0] /= 2  # each pair is visited once, and the result is mirrored
             for k in range(len(influence)):
@@ -81,11 +85,11 @@ def noise_covariance(influence: Floats, patch: Patch, beam: Floats) -> Floats:  
                 row = influence[k, first:]
                 for j in range(stop - first):
                     total += correlation[j] * row[j]
-                spread[k, i] += root_pixels[i] * total
+                correlated[k, i] += root_pixels[i] * total
     result = np.empty((len(influence), len(influence)))
     for i in range(len(influence)):
         for j in range(len(influence)):
-            result[i, j] = dot(influence[i], spread[j]) + dot(influence[j], spread[i])
+            result[i, j] = dot(influence[i], correlated[j]) + dot(influence[j], correlated[i])
     return result
 
 
@@ -102,10 +106,10 @@ def fit_influence(gaussians: Floats, modes: Ints, patch: Patch, gradients: Float
     normal = normal_matrix(rows, weighted)
     influence = np.zeros((len(gradients), len(patch.x)))
     for n in range(len(gradients)):
-        mix = solve_damped(normal, 1e-7 if len(gaussians) == 1 else 1e-4, gradients[n])
-        for k in range(len(mix)):
+        coefficients = solve_damped(normal, 1e-7 if len(gaussians) == 1 else 1e-4, gradients[n])
+        for k in range(len(coefficients)):
             for i in range(len(patch.x)):
-                influence[n, i] += mix[k] * weighted[k, i]
+                influence[n, i] += coefficients[k] * weighted[k, i]
     return influence
 
 
@@ -131,10 +135,10 @@ def gaussian_covariance(
         add_to_pixels(neighbours, patch.x, patch.y, group[k], 1.0)
     for i in range(len(patch.x)):
         profile[0, i] *= patch.scale[i]
-    matched = apply_weights(profile, patch)[0]
-    norm = dot(matched, profile[0])
+    matched_filter = apply_weights(profile, patch)[0]
+    norm = dot(matched_filter, profile[0])
     peak = 0.0
     for i in range(len(patch.x)):
-        influence[POINT_PEAK, i] = matched[i] / norm
+        influence[POINT_PEAK, i] = matched_filter[i] / norm
         peak += influence[POINT_PEAK, i] * (patch.values[i] - patch.scale[i] * neighbours[i])
     return peak, noise_covariance(influence, patch, beam)

@@ -62,19 +62,21 @@ from hetufinder.sky.gaussians import FWHM_PER_SIGMA, PEAK, XX, XY, YY, X, Y, dis
 
 GROUP = 6  # Gaussians fitted at once
 LARGE_GROUP = 4  # in a region that has outgrown one group
-# The columns of ``Decomposition.progress``.
+_FLAG = 6  # the entry of ``Decomposition.rejected`` that follows the Gaussian's parameters
+# The entries of ``Decomposition.progress``.
 COUNT, FAILURES, COUNT_AT_REFIT, LAST_REFITS, IS_DONE = range(5)
 
-_NEW_GAUSSIAN = 16.5  # the significance, squared, that pays for a Gaussian in a small island
-_MOST_ASKED = 30.0  # the same in the largest regions, where noise has more places to mimic one
-_PAIR = 3.75  # the same for two points to replace one long Gaussian; both have six parameters
+# The squared significance that a change to the model must reach:
+_NEW_GAUSSIAN_SIGMA2 = 16.5  # a new Gaussian in a small island
+_MAX_NEW_GAUSSIAN_SIGMA2 = 30.0  # in the largest regions, where noise has more places to mimic one
+_PAIR_SIGMA2 = 3.75  # two points in place of one long Gaussian; both models have six parameters
 _MODEL_ERROR = 0.05  # of the brightness: no Gaussian is spent on smaller flaws of a complex model
-_SETTLED_FLUX = 0.003  # of a region's flux
-_HOLE = 0.3  # of a Gaussian's peak
+_SETTLED_FLUX = 0.003  # a refit that moves a smaller share of a region's flux is the last
+_HOLE = 0.3  # a residual below minus this share of a Gaussian's peak calls for a refit
 _PASSES = 8  # of one fit, with bins laid anew for each
 _GROWTH = 6.0  # of the widest Gaussian's area in one pass, since the bins end somewhere
-_TRIES_A_CALL = 40  # then Python gets a turn, so that Ctrl-C is answered
-_PIXELS_A_TRY = 10_000  # a large region gets more tries, to pay for searching all of it for seeds
+_TRIES_PER_CALL = 40  # then Python gets a turn, so that Ctrl-C is answered
+_PIXELS_PER_TRY = 10_000  # a large region gets more tries, to pay for searching all of it for seeds
 _REFIT_GROWTH = 1.5  # wide Gaussians are refitted each time that the count grows by this factor
 _LAST_REFITS = 5  # and up to this many times when no seed is left
 
@@ -126,9 +128,9 @@ def _fit_until_unflagged(
                 worst_flag = flag
         if worst < 0:
             break
-        if not rejected[6]:
+        if not rejected[_FLAG]:
             copy_into(group[worst], rejected)
-            rejected[6] = worst_flag
+            rejected[_FLAG] = worst_flag
         was_broad = region.is_wide and area(start[worst]) > BROAD_BEAMS * beam_area(region.beam)
         if modes[worst] == FREE and worst_flag & ~(WIDE_IN_X | WIDE_IN_Y) == OVERHANGS:
             modes[worst] = STUBBY
@@ -163,12 +165,12 @@ def _try_group(
     new: Floats,
     least_gain: float,
     limits: FitLimits,
-    suspend: Floats,
+    waiting_seeds: Floats,
 ) -> bool:
-    """Fit the Gaussians ``members`` together with ``new`` ones, and keep the result if it is good.
+    """Fit the Gaussians ``members`` together with ``new`` ones. Return whether the fit is kept.
 
-    It must lower chi-squared by more than ``least_gain``. The seeds in ``suspend`` that it touches
-    then lose their significance, since the residual there has changed.
+    A fit is kept if it lowers chi-squared by more than ``least_gain``. The ``waiting_seeds`` under
+    its Gaussians then lose their significance, since the residual there has changed.
     """
     old = np.empty((len(members), 6))
     group = np.empty((len(new) + len(members), 6))
@@ -198,10 +200,12 @@ def _try_group(
         exchange_in_residual(region, group[:count], old)
         return False
     _replace_members(found, members, group[:count], modes)
-    for n in range(len(suspend)):
-        for k in range(count if suspend[n, SIGNIFICANCE] else 0):
-            if separation2(suspend[n], group[k]) < 9:
-                suspend[n, SIGNIFICANCE] = 0.0
+    for n in range(len(waiting_seeds)):
+        if not waiting_seeds[n, SIGNIFICANCE]:
+            continue
+        for k in range(count):
+            if separation2(waiting_seeds[n], group[k]) < 9:
+                waiting_seeds[n, SIGNIFICANCE] = 0.0
     return True
 
 
@@ -217,11 +221,12 @@ def _replace_members(found: Decomposition, members: Ints, new: Floats, modes: In
         else:
             found.gaussians[row, PEAK] = 0.0
     count += max(len(new) - len(members), 0)
-    for row in range(count - 1 if len(new) < len(members) else -1, -1, -1):
-        if not found.gaussians[row, PEAK]:
-            count -= 1
-            copy_into(found.gaussians[count], found.gaussians[row])
-            found.modes[row] = found.modes[count]
+    if len(new) < len(members):
+        for row in range(count - 1, -1, -1):
+            if not found.gaussians[row, PEAK]:
+                count -= 1
+                copy_into(found.gaussians[count], found.gaussians[row])
+                found.modes[row] = found.modes[count]
     found.progress[COUNT] = count
 
 
@@ -245,7 +250,7 @@ def _refit(region: Region, found: Decomposition, limits: FitLimits) -> bool:
     the widest changed its flux noticeably: it then needs another turn.
     """
     is_refitted = np.zeros(found.progress[COUNT], np.bool_)
-    nothing = np.empty((0, 8))
+    no_seeds = np.empty((0, 8))
     flux_before, tolerance = _flux_of_widest(found, region.beam)
     # Going backwards, a Gaussian that is dropped moves only those that have had their turn.
     for k in range(len(is_refitted) - 1, -1, -1):
@@ -257,7 +262,7 @@ def _refit(region: Region, found: Decomposition, limits: FitLimits) -> bool:
         is_wide = area(gaussians[k]) > 4 * BROAD_BEAMS * beam_area(region.beam)
         if is_wide or is_in_hole:
             members = most_overlapping(gaussians, gaussians[k], GROUP if is_wide else LARGE_GROUP)
-            _try_group(region, found, members, nothing, 0.0, limits, nothing)
+            _try_group(region, found, members, no_seeds, 0.0, limits, no_seeds)
             for member in members:
                 is_refitted[member] = True
     return abs(_flux_of_widest(found, region.beam)[0] - flux_before) > tolerance
@@ -268,21 +273,21 @@ def _split_into_pair(region: Region, found: Decomposition, limits: FitLimits) ->
     """Replace a region's one long Gaussian by two separate points, if they fit better."""
     beam = region.beam
     lone = found.gaussians[:1].copy()
-    one = lone[0]
-    wide, narrow = beam_ratios(one, beam)
+    gaussian = lone[0]
+    wide, narrow = beam_ratios(gaussian, beam)
     if wide < 1.8 or narrow > 2.5:
         return
-    xx = one[XX] - beam[0]
-    xy = one[XY] - beam[1]
-    yy = one[YY] - beam[2]
+    xx = gaussian[XX] - beam[0]
+    xy = gaussian[XY] - beam[1]
+    yy = gaussian[YY] - beam[2]
     angle = 0.5 * math.atan2(2 * xy, xx - yy)
-    half = 0.8 * math.sqrt(max((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy), 0.0))
+    half_separation = 0.8 * math.sqrt(max((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy), 0.0))
     pair = np.empty((2, 6))
     for k in range(2):
-        step = half * (2 * k - 1)
-        x = one[X] + step * math.cos(angle)
-        y = one[Y] + step * math.sin(angle)
-        set_to_beam(pair[k], one[PEAK], x, y, beam)
+        step = half_separation * (2 * k - 1)
+        x = gaussian[X] + step * math.cos(angle)
+        y = gaussian[Y] + step * math.sin(angle)
+        set_to_beam(pair[k], gaussian[PEAK], x, y, beam)
     modes = np.empty(2, np.int64)
     modes.fill(HELD)
     patch = gather_patch(region, lone, 0.0)
@@ -293,7 +298,7 @@ def _split_into_pair(region: Region, found: Decomposition, limits: FitLimits) ->
     modes.fill(FREE)
     if (
         are_apart
-        and gain > _PAIR * _chi2_per_variance(pair[0], beam)
+        and gain > _PAIR_SIGMA2 * _chi2_per_variance(pair[0], beam)
         and _fit_until_unflagged(pair, modes, patch, region, limits, np.ones(7)) == 2
     ):
         exchange_in_residual(region, points, pair)
@@ -303,19 +308,29 @@ def _split_into_pair(region: Region, found: Decomposition, limits: FitLimits) ->
 
 
 @subkernel
+def _promising_seeds(region: Region, found: Decomposition, least_sigma: float, most: int) -> Floats:
+    """Return about ``most`` of the residual's peaks, each judged by the noise of its scale."""
+    count = found.progress[COUNT]
+    seeds = find_seeds(region, least_sigma if count else 0.0)
+    for n in range(len(seeds)):
+        seeds[n, SIGNIFICANCE] /= found.noise_excess[int(seeds[n, LEVEL])]
+    # Flaws of the model are dropped first, or they could crowd out all that is worth trying.
+    if region.is_wide and count >= GROUP:
+        for n in range(len(seeds)):
+            if is_model_error(region, seeds[n], _MODEL_ERROR):
+                seeds[n, SIGNIFICANCE] = 0.0
+    return keep_strongest(seeds, most)
+
+
+@subkernel
 def _try_seeds(region: Region, found: Decomposition, limits: FitLimits, most_tries: int) -> int:
     """Try the peaks of the residual, the most significant first. Return how many were tried."""
     progress = found.progress
-    asked = min(_NEW_GAUSSIAN + 2 * math.log(max(region.beams / 20, 1.0)), _MOST_ASKED)
-    least_sigma = max(limits.least_peak, 1.0, math.sqrt(asked) - 1.2)
-    seeds = find_seeds(region, least_sigma if progress[COUNT] else 0.0)
-    for n in range(len(seeds)):
-        seeds[n, SIGNIFICANCE] /= found.noise_excess[int(seeds[n, LEVEL])]
-    # Flaws of the model go first, or they could crowd out all that is worth trying.
-    for n in range(len(seeds) if region.is_wide and progress[COUNT] >= GROUP else 0):
-        if is_model_error(region, seeds[n], _MODEL_ERROR):
-            seeds[n, SIGNIFICANCE] = 0.0
-    seeds = keep_strongest(seeds, 30 * most_tries)
+    required_sigma2 = min(
+        _NEW_GAUSSIAN_SIGMA2 + 2 * math.log(max(region.beams / 20, 1.0)), _MAX_NEW_GAUSSIAN_SIGMA2
+    )
+    least_sigma = max(limits.least_peak, 1.0, math.sqrt(required_sigma2) - 1.2)
+    seeds = _promising_seeds(region, found, least_sigma, 30 * most_tries)
     tries = 0
     while len(seeds) and tries < most_tries:
         count = progress[COUNT]
@@ -331,11 +346,13 @@ def _try_seeds(region: Region, found: Decomposition, limits: FitLimits, most_tri
         neighbours = (GROUP if count < GROUP else LARGE_GROUP) - 1
         members = most_overlapping(found.gaussians[:count], seed, neighbours)
         excess = found.noise_excess[int(seed[LEVEL])]
-        least_gain = asked * excess**2 * _chi2_per_variance(seed, region.beam) if count else -np.inf
+        if count:
+            least_gain = required_sigma2 * excess**2 * _chi2_per_variance(seed, region.beam)
+        else:  # a region's first Gaussian need not be significant
+            least_gain = -np.inf
         tries += 1
-        if not _try_group(
-            region, found, members, seeds[best : best + 1], least_gain, limits, seeds
-        ):
+        new = seeds[best : best + 1]
+        if not _try_group(region, found, members, new, least_gain, limits, seeds):
             progress[FAILURES] += 1
             mark_as_tried(region, seed)
             for n in range(len(seeds)):
@@ -350,7 +367,7 @@ def _try_seeds(region: Region, found: Decomposition, limits: FitLimits, most_tri
 def advance(region: Region, found: Decomposition, limits: FitLimits) -> None:
     """Do a bounded share of a region's decomposition. ``found.progress`` tells when it is done."""
     progress = found.progress
-    tries_left = max(_TRIES_A_CALL, region.values.size // _PIXELS_A_TRY)
+    tries_left = max(_TRIES_PER_CALL, region.values.size // _PIXELS_PER_TRY)
     while tries_left > 0:
         tries = _try_seeds(region, found, limits, tries_left)
         tries_left -= tries

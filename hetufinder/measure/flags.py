@@ -17,23 +17,21 @@ FAINT, TOO_BRIGHT, OFF_IN_X, OFF_IN_Y, WIDE_IN_X, WIDE_IN_Y, LARGE, SMALL, OVERH
     1 << bit for bit in range(9)
 )
 BROAD_BEAMS = 4.0  # a larger Gaussian of a wide region may lie in the wings, outside any island
-_LEAST_SEEN = 0.35  # of a Gaussian; the rest of its flux would be a guess
+_LEAST_SEEN = 0.35  # of a Gaussian's flux, on fitted pixels; with less, the total is a guess
 
 
 class FitLimits(NamedTuple):
     """The limits of a fit. Most are the ``flag_`` options."""
 
-    least_peak: float  # sigma
-    max_over_image: float
-    border_px: float
-    max_over_island: float
-    max_beams: float
-    min_beams: float
-    overhang_fwhm: float
-    hold_shapes: bool
-    unseen_px: float = (
-        0.0  # how far a point's centre may lie beyond the edge of the measured pixels
-    )
+    least_peak: float  # in sigma
+    max_over_image: float  # the greatest peak, in units of the pixel beneath it
+    border_px: float  # how far inside its region's box a centre must lie
+    max_over_island: float  # the greatest FWHM along x or y, in units of the island's side
+    max_beams: float  # the greatest area
+    min_beams: float  # the least area
+    overhang_fwhm: float  # a long Gaussian must still be in its island this far from its centre
+    hold_shapes: bool  # every Gaussian has the beam's shape
+    unseen_px: float = 0.0  # how far a point's centre may lie beyond the measured pixels
 
 
 @subkernel
@@ -45,18 +43,23 @@ def nearest_pixel(region: Region, x: float, y: float) -> tuple[int, int]:
 
 @subkernel
 def is_measured(region: Region, x: float, y: float) -> bool:
+    """Return whether a point lies on a pixel of the region that has weight."""
     row, column = nearest_pixel(region, x, y)
     return abs(column - x) <= 0.5 and abs(row - y) <= 0.5 and region.weights[row, column] > 0
 
 
 @subkernel
 def _is_inside(region: Region, x: float, y: float, is_broad: bool) -> bool:
+    """Return whether a point is in an island, or for a broad Gaussian on any measured pixel."""
     return is_measured(region, x, y) and (is_broad or region.inner[nearest_pixel(region, x, y)])
 
 
 @subkernel
 def _overhangs(gaussian: Floats, region: Region, fwhms: float, is_broad: bool) -> bool:
-    """The axis ratio is taken relative to the beam's, so that a long beam flags no points."""
+    """Return whether a long Gaussian leaves its island within ``fwhms`` along its major axis.
+
+    The axis ratio is taken relative to the beam's, so that a long beam flags no point sources.
+    """
     wide, narrow = beam_ratios(gaussian, region.beam)
     if wide <= 4 * narrow:
         return False
@@ -76,6 +79,7 @@ def _overhangs(gaussian: Floats, region: Region, fwhms: float, is_broad: bool) -
 def _position_flag(
     gaussian: Floats, region: Region, limits: FitLimits, held: bool, is_broad: bool
 ) -> int:
+    """Return the flag bits for a centre that lies outside the region's box or its islands."""
     x = gaussian[X]
     y = gaussian[Y]
     box = region.box

@@ -15,20 +15,23 @@ from hetufinder.sky.gaussians import PEAK, SHAPE, area_of, bell, deconvolved, di
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.pixel_sets import PixelSets
 
-_NARROWEST = 0.2  # of the beam's variance
+_MIN_VARIANCE_BEAMS = 0.2  # of a template, in units of the beam's variance
+_REACH_SIGMA = 5.0  # beyond it a Gaussian counts as zero
 PATCH_FWHM = 1.0  # grow islands by this much to make the patches
 
 
 @dataclass(frozen=True, slots=True)
 class Forced:
+    """The fitted flux in Jy of each unit, which is a set of Gaussians, and how well they fit."""
+
     fluxes: Fluxes  # NaN for a unit whose pixels are blank
     misfit: float  # summed over islands, the share of their power that the fit leaves
 
 
 def _templates(parts: Components, unit: Ints, beam: Floats) -> Floats:
-    """The Gaussians as ``beam`` would show them, with one Jy in each unit."""
+    """Return the Gaussians as ``beam`` would show them, scaled to a total of 1 Jy in each unit."""
     gaussians = parts.gaussians.copy()
-    floor = _NARROWEST * beam
+    floor = _MIN_VARIANCE_BEAMS * beam
     gaussians[:, SHAPE] = floor + deconvolved(parts.shape + beam - parts.beam, floor)
     share = parts.flux / np.bincount(unit, parts.flux)[unit]
     gaussians[:, PEAK] = share * area_of(beam) / area_of(gaussians[:, SHAPE])
@@ -38,9 +41,10 @@ def _templates(parts: Components, unit: Ints, beam: Floats) -> Floats:
 def forced_fluxes(
     image: RadioImage, background: Background, patches: PixelSets, parts: Components, unit: Ints
 ) -> Forced:
-    """One flux for each ``unit``, a set of Gaussians that keep their ratios; jointly by island.
+    """Return the flux in ``image`` of each unit: a set of Gaussians that keep their flux ratios.
 
-    ``parts`` and their units must be in order of island, and ``patches`` are the grown islands.
+    ``unit`` is the unit of each Gaussian in ``parts``, and both must be in order of island. The
+    units of one island are fitted jointly, on that island's pixels in ``patches``.
     """
     from scipy import sparse
     from scipy.sparse.linalg import splu
@@ -48,15 +52,16 @@ def forced_fluxes(
     if not len(parts):
         return Forced(Fluxes(np.empty(0), np.empty(0)), 0.0)
     values = patches.values(image.pixels) - patches.values(background.mean)
-    measured, count = ~np.isnan(values), unit.max() + 1
-    values[~measured] = 0
+    is_measured = ~np.isnan(values)
+    unit_count = unit.max() + 1
+    values[~is_measured] = 0
 
-    def design(gaussians: Floats) -> sparse.csc_array:
-        pixel, part, height = _profiles(
+    def design_matrix(gaussians: Floats) -> sparse.csc_array:
+        pixel, part, height = _sample_gaussians(
             gaussians, parts.island, patches.starts, patches.x, patches.y
         )
         return sparse.csc_array(
-            (height * measured[pixel], (pixel, unit[part])), (len(values), count)
+            (height * is_measured[pixel], (pixel, unit[part])), (len(values), unit_count)
         )
 
     beam = image.geometry.beam_at(parts.x, parts.y)
@@ -64,41 +69,53 @@ def forced_fluxes(
     blurred = templates.copy()  # convolved with the noise's autocorrelation, which is the beam
     blurred[:, SHAPE] += beam
     blurred[:, PEAK] *= area_of(templates[:, SHAPE]) * area_of(beam) / area_of(blurred[:, SHAPE])
-    rows = design(templates)
-    normal = rows.T @ rows
-    seen = normal.diagonal() > 0
-    solver = splu((normal + sparse.diags_array(1e-9 * normal.diagonal() + ~seen)).tocsc())
-    flux = solver.solve(rows.T @ values)
+    design = design_matrix(templates)
+    normal = design.T @ design
+    has_pixels = normal.diagonal() > 0
+    solver = splu((normal + sparse.diags_array(1e-9 * normal.diagonal() + ~has_pixels)).tocsc())
+    flux = solver.solve(design.T @ values)
 
     # The normal matrix has a block for each island, so one solve inverts a column of every block.
-    island = np.zeros(count, int)
+    island = np.zeros(unit_count, int)
     island[unit] = parts.island
     _, first, block = np.unique(island, return_index=True, return_inverse=True)
-    rank = np.arange(count) - first[block]
+    rank = np.arange(unit_count) - first[block]
     inverse = solver.solve(np.eye(rank.max() + 1)[rank])
-    spread = np.add.reduceat(inverse * (rows.T @ design(blurred) @ inverse), first)[block, rank]
-    error = background.average_over(patches).rms[island] * np.sqrt(np.abs(spread))
+    variance = np.add.reduceat(inverse * (design.T @ design_matrix(blurred) @ inverse), first)[
+        block, rank
+    ]
+    error = background.average_over(patches).rms[island] * np.sqrt(np.abs(variance))
 
     power = patches.sums(values**2)
-    misfit = np.sum(patches.sums((values - rows @ flux) ** 2)[power > 0] / power[power > 0])
+    residual_power = patches.sums((values - design @ flux) ** 2)
+    misfit = np.sum(residual_power[power > 0] / power[power > 0])
     return Forced(
-        Fluxes(np.where(seen, flux, np.nan), np.where(seen, error, np.nan)), float(misfit)
+        Fluxes(np.where(has_pixels, flux, np.nan), np.where(has_pixels, error, np.nan)),
+        float(misfit),
     )
 
 
 @kernel
-def _profiles(
+def _sample_gaussians(
     gaussians: Floats, island: Ints, starts: Ints, x: Ints, y: Ints
 ) -> tuple[Ints, Ints, Floats]:
-    """Pixel, Gaussian and value, wherever a Gaussian matters in its island's patch."""
-    places, heights, count = np.empty((2, 0), np.int64), np.empty(0), 0
-    for listing in (False, True):
-        places, heights, count = np.empty((2, count), np.int64), np.empty(count), 0
+    """Return pixel index, Gaussian index and height, wherever a Gaussian reaches in its patch."""
+    pixels = np.empty(0, np.int64)
+    owners = np.empty(0, np.int64)
+    heights = np.empty(0)
+    count = 0
+    for is_filling in (False, True):  # the first pass only counts
+        pixels = np.empty(count, np.int64)
+        owners = np.empty(count, np.int64)
+        heights = np.empty(count)
+        count = 0
         for k in range(len(gaussians)):
             for n in range(starts[island[k]], starts[island[k] + 1]):
-                far = distance2(gaussians[k], float(x[n]), float(y[n]))
-                if far < 25 and listing:
-                    places[0, count], places[1, count] = n, k
-                    heights[count] = gaussians[k, PEAK] * bell(far)
-                count += far < 25
-    return places[0], places[1], heights
+                sigmas2 = distance2(gaussians[k], float(x[n]), float(y[n]))
+                if sigmas2 < _REACH_SIGMA**2:
+                    if is_filling:
+                        pixels[count] = n
+                        owners[count] = k
+                        heights[count] = gaussians[k, PEAK] * bell(sigmas2)
+                    count += 1
+    return pixels, owners, heights

@@ -33,7 +33,7 @@ _LEAST_PEDESTAL_SIGMA = 0.2  # less than this lifts no island
 class IslandFits:
     """Gaussians by island, brightest first."""
 
-    islands: PixelSets  # with the fragments of wide emission joined to the island that they are of
+    islands: PixelSets  # with the fragments of wide emission joined to their source's island
     components: Components
     rejected: Floats  # (n, 7) flagged Gaussians, each followed by its flag
 
@@ -109,6 +109,7 @@ def fit_image(
         estimator, background, islands, ~is_lifted & ~has_wide_fit, wide, limits
     )
 
+    # Each lifted island, smallest first, joins the island whose Gaussians lift it most.
     host = np.arange(len(islands))
     for n in np.flatnonzero(is_lifted)[np.argsort(islands.areas[is_lifted], kind="stable")]:
         heights = heights_at(wide.gaussians, peak_x[n], peak_y[n]) / peak_rms[n]
@@ -136,6 +137,7 @@ def _fit_clouds(
     clouds: Clouds,
     limits: FitLimits,
 ) -> RegionFits:
+    """Return the Gaussians of each cloud, fitted over its islands, wings and margin together."""
     image = estimator.image
     segments = clouds.segments
     # A level of seeds smooths about as much as a filter whose FWHM is twice its bins.
@@ -172,20 +174,20 @@ def _assign_to_islands(rows: Components, islands: PixelSets, clouds: Clouds) -> 
     island = islands.id_at(np.rint(rows.x).astype(int), np.rint(rows.y).astype(int))
     areas = area_of(rows.shape)
     is_broad = areas > BROAD_BEAMS * area_of(rows.beam)
-    is_astray = (island < 0) | (is_broad & (areas > 2 * islands.areas[island]))
-    is_stray = np.zeros(len(rows), bool)
+    needs_island = (island < 0) | (is_broad & (areas > 2 * islands.areas[island]))
+    is_ripple = np.zeros(len(rows), bool)
     first = islands.starts[:-1]
     cloud_of = clouds.segments.id_at(islands.x[first], islands.y[first])
-    for cloud in np.unique(rows.island[is_astray]):
+    for cloud in np.unique(rows.island[needs_island]):
         members = np.flatnonzero(cloud_of == cloud)
         pixels = np.concatenate([np.arange(*islands.starts[n : n + 2]) for n in members])
         pixels = pixels[:: len(pixels) // 20_000 + 1]
-        for k in np.flatnonzero(is_astray & (rows.island == cloud)):
+        for k in np.flatnonzero(needs_island & (rows.island == cloud)):
             heights = heights_at(rows.gaussians[k], islands.x[pixels], islands.y[pixels])
             island[k] = np.bincount(islands.ids[pixels], heights + 1e-300).argmax()
-            is_stray[k] = heights.max() < _LEAST_OVERLAP * rows.peak[k]
-    is_kept = clouds.is_wide[island] | (is_astray & is_broad)
-    return replace(rows, island=island)[is_kept & ~is_stray]
+            is_ripple[k] = heights.max() < _LEAST_OVERLAP * rows.peak[k]
+    is_kept = clouds.is_wide[island] | (needs_island & is_broad)
+    return replace(rows, island=island)[is_kept & ~is_ripple]
 
 
 def _is_backdrop(rows: Components, islands: PixelSets) -> Flags:
@@ -206,7 +208,7 @@ def _fit_small_islands(
     wide: Components,
     limits: FitLimits,
 ) -> IslandFits:
-    """Fit the ``wanted`` islands, and again with more freedom those whose model is short.
+    """Fit the ``wanted`` islands. Those whose Gaussians lack much flux get a second, freer fit.
 
     Mostly those are sources whose centre is blanked, or just off the image.
     """
@@ -224,9 +226,7 @@ def _fit_small_islands(
     ).components
     on_sky = np.isfinite(image.geometry.jacobian(again.x, again.y)).all(axis=(1, 2))
     again = again[on_sky | image.is_picture]
-    is_better = (
-        modelled_share(image, background, islands, Components.stacked([wide, again])) > share
-    )
-    is_better &= is_short
+    new_share = modelled_share(image, background, islands, Components.stacked([wide, again]))
+    is_better = is_short & (new_share > share)
     kept = first.components[~is_better[first.components.island]]
     return replace(first, components=Components.stacked([kept, again[is_better[again.island]]]))

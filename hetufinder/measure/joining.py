@@ -27,9 +27,7 @@ _LINE_SAMPLES = 16
 _COMPACT, _RESOLVED, _BROAD, _DIFFUSE = range(4)  # the roles of Gaussians, by their area
 _ROLE_BEAMS = (2.0, 3.0, 10.0)  # the areas between those
 _SMOOTH_TOLERANCE = 1.7  # the Gaussians of flat-topped emission lie up to this many FWHMs apart
-_FAR_LARGER = (
-    15.0  # in area; the Gaussians of one smooth profile differ by less from one to the next
-)
+_FAR_LARGER = 15.0  # in area; neighbouring Gaussians of one smooth profile differ by less
 _STANDING_SHARE = 0.6  # of the model's height
 
 
@@ -62,22 +60,26 @@ def _near_line(island: Floats, first: Floats, second: Floats) -> Floats:
 
 @subkernel
 def _joins(island: Floats, first: Floats, second: Floats, dip: float, tolerance: float) -> bool:
+    """Return whether two Gaussians are near, with no deep dip in the model between them."""
     # Their separation in the mean of their FWHMs along the line between them.
     sigmas = 1 / math.sqrt(distance2(first, second[X], second[Y]))
     sigmas += 1 / math.sqrt(distance2(second, first[X], first[Y]))
-    apart = 2 / (FWHM_PER_SIGMA * sigmas)
-    if apart > max(tolerance, _FARTHEST_FWHM):
+    separation_fwhm = 2 / (FWHM_PER_SIGMA * sigmas)
+    if separation_fwhm > max(tolerance, _FARTHEST_FWHM):
         return False
     island = _near_line(island, first, second)
-    ends = min(value_at(island, first[X], first[Y]), value_at(island, second[X], second[Y]))
-    floor = 0.999 * ends
-    if apart <= tolerance:
+    lower_end_height = min(
+        value_at(island, first[X], first[Y]), value_at(island, second[X], second[Y])
+    )
+    floor = 0.999 * lower_end_height
+    if separation_fwhm <= tolerance:
         floor = min(floor, min(first[PEAK], second[PEAK]) - dip)
     for n in range(_LINE_SAMPLES - 1):
-        share = (
-            (n + _LINE_SAMPLES // 2 - 1) % (_LINE_SAMPLES - 1) + 1
-        ) / _LINE_SAMPLES  # middle first
-        x, y = first[X] + share * (second[X] - first[X]), first[Y] + share * (second[Y] - first[Y])
+        # Start in the middle, where a dip is likeliest.
+        sample = (n + _LINE_SAMPLES // 2 - 1) % (_LINE_SAMPLES - 1) + 1
+        share = sample / _LINE_SAMPLES
+        x = first[X] + share * (second[X] - first[X])
+        y = first[Y] + share * (second[Y] - first[Y])
         if value_at(island, x, y) < floor:
             return False
     return True
@@ -93,17 +95,21 @@ def _is_behind(island: Floats, roles: Ints, cloud: int, k: int) -> bool:
 @subkernel
 def _stands_out(island: Floats, roles: Ints, k: int, least_peak: float) -> bool:
     """Return whether Gaussian ``k`` is of a source that is seen against a larger, fainter cloud."""
-    one = island[k]
+    gaussian = island[k]
     cloud_flux = cloud_height = 0.0
     for n in range(len(island)):
-        is_near = (island[n, X] - one[X]) ** 2 < 9 * island[n, XX]
-        if is_near and distance2(island[n], one[X], one[Y]) < 9 and _is_behind(island, roles, n, k):
+        is_near = (island[n, X] - gaussian[X]) ** 2 < 9 * island[n, XX]
+        if (
+            is_near
+            and distance2(island[n], gaussian[X], gaussian[Y]) < 9
+            and _is_behind(island, roles, n, k)
+        ):
             cloud_flux += island[n, PEAK] * area(island[n])
-            cloud_height += value_at(island[n : n + 1], one[X], one[Y])
-    if cloud_flux <= one[PEAK] * area(one):
+            cloud_height += value_at(island[n : n + 1], gaussian[X], gaussian[Y])
+    if cloud_flux <= gaussian[PEAK] * area(gaussian):
         return False
-    height = value_at(island, one[X], one[Y])
-    own_height = one[PEAK] if roles[k] == _COMPACT else height - cloud_height
+    height = value_at(island, gaussian[X], gaussian[Y])
+    own_height = gaussian[PEAK] if roles[k] == _COMPACT else height - cloud_height
     return own_height > max(_STANDING_SHARE * height, least_peak)
 
 
@@ -171,10 +177,12 @@ def _join_faint_knots(island: Floats, roles: Ints, leader: Ints, least_peak: flo
         highest = 0.0
         companions = 0
         for n in range(len(island)):
-            companions += n != k and leader[n] == leader[k]
+            if n != k and leader[n] == leader[k]:
+                companions += 1
             if roles[n] == _DIFFUSE and area(island[n]) > area(island[k]):
                 height = value_at(island[n : n + 1], island[k, X], island[k, Y])
-                cloud = n if height > highest else cloud
-                highest = max(height, highest)
+                if height > highest:
+                    cloud = n
+                    highest = height
         if not companions and highest > 0.1 * island[k, PEAK]:
             leader[k] = leader[cloud]

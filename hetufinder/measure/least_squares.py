@@ -15,16 +15,19 @@ from hetufinder.core.arrays import Floats, Ints
 from hetufinder.core.jit import subkernel
 from hetufinder.sky.gaussians import PEAK, XX, XY, YY, X, Y, bell
 
-# How free a Gaussian is: wholly; up to twice the beam's axis ratio; with the beam's shape; or with
-# the shape and place that it has, so that only its peak changes.
+# The mode of a Gaussian says what a fit may change:
+#   FREE    all six parameters;
+#   STUBBY  all six, but the axis ratio stays below twice the beam's;
+#   HELD    the peak and position, with the beam's shape;
+#   FROZEN  only the peak.
 FREE, STUBBY, HELD, FROZEN = range(4)
 
-_STUBBY = 3.99
-_FARTHEST2 = 20.0  # the squared separation, in sigma, beyond which Gaussians do not overlap
-_WIDEST = 60.0  # times a Gaussian's area, for a neighbour to be fitted with it
+_STUBBY_VARIANCE_RATIO = 3.99  # major over minor variance, each in units of the beam's
+_MAX_SEPARATION2 = 20.0  # the squared separation, in sigma, beyond which Gaussians do not overlap
+_MAX_AREA_RATIO = 60.0  # a neighbour this many times larger than a Gaussian is not fitted with it
 _MAX_STEPS = 60
-_SETTLED = 1e-5  # relative gain in chi-squared at which a fit stops
-_NARROWEST = 0.25  # variance along any axis, in the beam's
+_CHI2_TOLERANCE = 1e-5  # relative gain in chi-squared at which a fit stops
+_MIN_VARIANCE_BEAMS = 0.25  # along any axis, in units of the beam's variance
 
 
 class Patch(NamedTuple):
@@ -34,18 +37,20 @@ class Patch(NamedTuple):
     y: Floats
     values: Floats  # already multiplied by ``scale``
     scale: Floats  # the square root of each sample's weight
-    pixels: Floats  # how many each sample holds
+    pixels: Floats  # the number of pixels in each sample
     links: Ints  # (m, 2) pairs of neighbouring samples
     stiffness: Floats  # (m,) the weight of each link
 
 
 @subkernel
 def area(gaussian: Floats) -> float:
+    """Return the area of a Gaussian in pixels: its sum divided by its peak."""
     return 2 * math.pi * math.sqrt(gaussian[XX] * gaussian[YY] - gaussian[XY] ** 2)
 
 
 @subkernel
 def beam_area(beam: Floats) -> float:
+    """Return the area in pixels of a beam given as (xx, xy, yy)."""
     return 2 * math.pi * math.sqrt(beam[0] * beam[2] - beam[1] ** 2)
 
 
@@ -58,6 +63,7 @@ def copy_into(source: Floats, target: Floats) -> None:
 
 @subkernel
 def set_to_beam(gaussian: Floats, peak: float, x: float, y: float, beam: Floats) -> None:
+    """Fill ``gaussian`` with a point source of this peak and position."""
     gaussian[PEAK] = peak
     gaussian[X] = x
     gaussian[Y] = y
@@ -84,36 +90,42 @@ def most_overlapping(gaussians: Floats, centre: Floats, most: int) -> Ints:
     """
     own_area = area(centre)
     members = np.empty(most + 1, np.int64)
-    gaps = np.empty(most + 1)
+    distances = np.empty(most + 1)
     count = 0
     for k in range(len(gaussians)):
-        if (centre[X] - gaussians[k, X]) ** 2 > _FARTHEST2 * (centre[XX] + gaussians[k, XX]):
+        if (centre[X] - gaussians[k, X]) ** 2 > _MAX_SEPARATION2 * (centre[XX] + gaussians[k, XX]):
             continue
-        gap = separation2(centre, gaussians[k])
-        if gap > _FARTHEST2:
+        distance = separation2(centre, gaussians[k])
+        if distance > _MAX_SEPARATION2:
             continue
-        ratio = area(gaussians[k]) / own_area
-        # With this term, exp(-gap / 2) is the correlation of two round Gaussians.
-        gap += math.log((1 + ratio) ** 2 / (4 * ratio))
-        if ratio < _WIDEST and gap < _FARTHEST2:
-            place = count
-            while place and gaps[place - 1] > gap:
-                members[place] = members[place - 1]
-                gaps[place] = gaps[place - 1]
-                place -= 1
-            members[place] = k
-            gaps[place] = gap
+        area_ratio = area(gaussians[k]) / own_area
+        # With this term, exp(-distance / 2) is the correlation of two round Gaussians.
+        distance += math.log((1 + area_ratio) ** 2 / (4 * area_ratio))
+        if area_ratio < _MAX_AREA_RATIO and distance < _MAX_SEPARATION2:
+            rank = count
+            while rank and distances[rank - 1] > distance:
+                members[rank] = members[rank - 1]
+                distances[rank] = distances[rank - 1]
+                rank -= 1
+            members[rank] = k
+            distances[rank] = distance
             count = min(count + 1, most)
     return members[:count]
 
 
 @subkernel
 def add_to_pixels(values: Floats, x: Floats, y: Floats, gaussian: Floats, sign: float) -> None:
+    """Add ``sign`` times a Gaussian to ``values``, which are samples at the positions (x, y)."""
     scale = 1 / (gaussian[XX] * gaussian[YY] - gaussian[XY] ** 2)
-    a, b, c = gaussian[YY] * scale, -2 * gaussian[XY] * scale, gaussian[XX] * scale
-    x0, y0, peak = gaussian[X], gaussian[Y], sign * gaussian[PEAK]
+    a = gaussian[YY] * scale
+    b = -2 * gaussian[XY] * scale
+    c = gaussian[XX] * scale
+    x0 = gaussian[X]
+    y0 = gaussian[Y]
+    peak = sign * gaussian[PEAK]
     for n in range(len(x)):
-        dx, dy = x[n] - x0, y[n] - y0
+        dx = x[n] - x0
+        dy = y[n] - y0
         values[n] += peak * bell(a * dx * dx + b * dx * dy + c * dy * dy)
 
 
@@ -127,27 +139,33 @@ def dot(first: Floats, second: Floats) -> float:
 
 @subkernel
 def apply_weights(rows: Floats, patch: Patch) -> Floats:
-    """``W`` applied to each row."""
+    """Return each row multiplied by the weight matrix ``W``. Without links, return ``rows``."""
     if not len(patch.links):
         return rows
     result = rows.copy()
     for k in range(len(rows)):
         for n in range(len(patch.links)):
-            i, j = patch.links[n, 0], patch.links[n, 1]
-            pull = patch.stiffness[n] * (rows[k, i] - rows[k, j])
-            result[k, i] += pull
-            result[k, j] -= pull
+            i = patch.links[n, 0]
+            j = patch.links[n, 1]
+            weighted_difference = patch.stiffness[n] * (rows[k, i] - rows[k, j])
+            result[k, i] += weighted_difference
+            result[k, j] -= weighted_difference
     return result
 
 
 @subkernel
 def fill_profiles(gaussians: Floats, patch: Patch, rows: Floats) -> float:
-    """Chi-squared. Row 6k gets Gaussian k at unit peak, and the last row the residual."""
+    """Evaluate the model on the patch, and return chi-squared.
+
+    Row 6k of ``rows`` gets Gaussian k at unit peak, which is the model's derivative by that peak.
+    The last row gets the residual.
+    """
     residual = rows[-1]
     for n in range(len(residual)):
         residual[n] = patch.values[n]
     for k in range(len(gaussians)):
-        profile, peak = rows[6 * k], gaussians[k, PEAK]
+        profile = rows[6 * k]
+        peak = gaussians[k, PEAK]
         profile.fill(0.0)
         add_to_pixels(profile, patch.x, patch.y, gaussians[k], 1 / peak)
         for n in range(len(residual)):
@@ -158,27 +176,38 @@ def fill_profiles(gaussians: Floats, patch: Patch, rows: Floats) -> float:
 
 @subkernel
 def fill_derivatives(gaussians: Floats, modes: Ints, patch: Patch, rows: Floats) -> None:
-    """Fill the five rows after each profile. A held shape has none."""
+    """Fill the five rows after each profile with its derivatives by x, y, xx, xy and yy.
+
+    The derivatives are zero for parameters that the Gaussian's mode fixes.
+    """
     for k in range(len(gaussians)):
-        one = gaussians[k]
-        free = 1.0 if modes[k] < HELD else 0.0
-        moves = 1.0 if modes[k] < FROZEN else 0.0
-        scale = 1 / (one[XX] * one[YY] - one[XY] ** 2)
-        a, b, c = one[YY] * scale, -one[XY] * scale, one[XX] * scale
-        x0, y0, peak, at = one[X], one[Y], one[PEAK], 6 * k
+        gaussian = gaussians[k]
+        shape_factor = 1.0 if modes[k] < HELD else 0.0
+        position_factor = 1.0 if modes[k] < FROZEN else 0.0
+        scale = 1 / (gaussian[XX] * gaussian[YY] - gaussian[XY] ** 2)
+        inverse_xx = gaussian[YY] * scale
+        inverse_xy = -gaussian[XY] * scale
+        inverse_yy = gaussian[XX] * scale
+        x0 = gaussian[X]
+        y0 = gaussian[Y]
+        peak = gaussian[PEAK]
+        first_row = 6 * k
         for n in range(len(patch.x)):
-            dx, dy = patch.x[n] - x0, patch.y[n] - y0
-            u, v, value = a * dx + b * dy, b * dx + c * dy, peak * rows[at, n]
-            rows[at + X, n] = moves * value * u
-            rows[at + Y, n] = moves * value * v
-            rows[at + XX, n] = 0.5 * free * value * u * u
-            rows[at + XY, n] = free * value * u * v
-            rows[at + YY, n] = 0.5 * free * value * v * v
+            dx = patch.x[n] - x0
+            dy = patch.y[n] - y0
+            u = inverse_xx * dx + inverse_xy * dy
+            v = inverse_xy * dx + inverse_yy * dy
+            value = peak * rows[first_row, n]
+            rows[first_row + X, n] = position_factor * value * u
+            rows[first_row + Y, n] = position_factor * value * v
+            rows[first_row + XX, n] = 0.5 * shape_factor * value * u * u
+            rows[first_row + XY, n] = shape_factor * value * u * v
+            rows[first_row + YY, n] = 0.5 * shape_factor * value * v * v
 
 
 @subkernel
 def normal_matrix(rows: Floats, weighted: Floats) -> Floats:
-    """The lower triangle of the normal matrix; its last row is the right-hand side."""
+    """Return the normal matrix, lower triangle only. Its last row is the right-hand side."""
     normal = np.empty((len(rows), len(rows)))
     for i in range(len(rows)):
         for j in range(i + 1):
@@ -188,9 +217,13 @@ def normal_matrix(rows: Floats, weighted: Floats) -> Floats:
 
 @subkernel
 def solve_damped(normal: Floats, damping: float, wanted: Floats) -> Floats:
-    """Cholesky solution of the damped normal equations; a parameter without effect stays 0."""
+    """Return the solution of the damped normal equations, by Cholesky decomposition.
+
+    ``wanted`` is the right-hand side. A parameter that has no effect on the model gets 0.
+    """
     size = len(wanted)
-    lower, result = np.zeros((size, size)), wanted.copy()
+    lower = np.zeros((size, size))
+    result = wanted.copy()
     for i in range(size):
         for j in range(i):
             lower[i, j] = (normal[i, j] - dot(lower[i, :j], lower[j, :j])) / lower[j, j]
@@ -206,25 +239,28 @@ def solve_damped(normal: Floats, damping: float, wanted: Floats) -> Floats:
 
 @subkernel
 def beam_ratios(gaussian: Floats, beam: Floats) -> tuple[float, float]:
-    """The greatest and least variance of a Gaussian over the beam's in the same direction."""
+    """Return the greatest and least ratio of a Gaussian's variance to the beam's, by direction."""
     beam_det = beam[0] * beam[2] - beam[1] ** 2
     middle = (gaussian[XX] * beam[2] + gaussian[YY] * beam[0] - 2 * gaussian[XY] * beam[1]) / 2
     product = (gaussian[XX] * gaussian[YY] - gaussian[XY] ** 2) * beam_det
-    split = math.sqrt(max(middle**2 - product, 0.0))
-    return (middle + split) / beam_det, (middle - split) / beam_det
+    half_difference = math.sqrt(max(middle**2 - product, 0.0))
+    return (middle + half_difference) / beam_det, (middle - half_difference) / beam_det
 
 
 @subkernel
 def confine(gaussian: Floats, mode: int, beam: Floats, max_beams: float) -> None:
-    """Bring a shape within its bounds, keeping its axes where they point."""
+    """Bring a Gaussian's widths within their limits, in place, without turning its axes."""
     wide, narrow = beam_ratios(gaussian, beam)
-    new_wide, new_narrow = min(max(wide, _NARROWEST), 6 * max_beams), max(narrow, _NARROWEST)
+    new_wide = min(max(wide, _MIN_VARIANCE_BEAMS), 6 * max_beams)
+    new_narrow = max(narrow, _MIN_VARIANCE_BEAMS)
     new_narrow = min(new_narrow, new_wide)
-    if mode == STUBBY and new_wide > _STUBBY * new_narrow:
+    if mode == STUBBY and new_wide > _STUBBY_VARIANCE_RATIO * new_narrow:
         size = math.sqrt(new_wide * new_narrow)
-        new_wide, new_narrow = size * math.sqrt(_STUBBY), size / math.sqrt(_STUBBY)
+        new_wide = size * math.sqrt(_STUBBY_VARIANCE_RATIO)
+        new_narrow = size / math.sqrt(_STUBBY_VARIANCE_RATIO)
     shrink = min(1.0, max_beams / math.sqrt(new_wide * new_narrow))
-    new_wide, new_narrow = shrink * new_wide, shrink * new_narrow
+    new_wide = shrink * new_wide
+    new_narrow = shrink * new_narrow
     if new_wide != wide or new_narrow != narrow:
         slope = (new_wide - new_narrow) / (wide - narrow) if wide - narrow > 1e-9 else 0.0
         for n in range(3):
@@ -236,11 +272,12 @@ def fit(gaussians: Floats, modes: Ints, patch: Patch, beam: Floats, max_beams: f
     """Improve ``gaussians`` (k, 6) in place, and return chi-squared."""
     rows = np.empty((6 * len(gaussians) + 1, len(patch.x)))
     trial = gaussians.copy()
-    chi2, damping = fill_profiles(gaussians, patch, rows), 1e-2
+    chi2 = fill_profiles(gaussians, patch, rows)
+    damping = 1e-2
     normal: Floats = np.empty((0, 0))
-    moved = True
+    has_improved = True
     for _ in range(_MAX_STEPS):
-        if moved:
+        if has_improved:
             fill_derivatives(gaussians, modes, patch, rows)
             normal = normal_matrix(rows, apply_weights(rows, patch))
         step = solve_damped(normal, damping, normal[-1, :-1])
@@ -250,15 +287,18 @@ def fit(gaussians: Floats, modes: Ints, patch: Patch, beam: Floats, max_beams: f
             trial[k, PEAK] = max(trial[k, PEAK], 0.1 * gaussians[k, PEAK])
             if modes[k] < HELD:
                 confine(trial[k], modes[k], beam, max_beams)
-        tried = fill_profiles(trial, patch, rows)
-        moved = tried < chi2
-        settled = abs(chi2 - tried) < _SETTLED * chi2 * (1 + 4 * (len(gaussians) - 1) ** 2)
-        if moved:
-            chi2 = tried
+        trial_chi2 = fill_profiles(trial, patch, rows)
+        has_improved = trial_chi2 < chi2
+        slack = 1 + 4 * (len(gaussians) - 1) ** 2  # a group of several Gaussians stops sooner
+        has_converged = abs(chi2 - trial_chi2) < _CHI2_TOLERANCE * chi2 * slack
+        if has_improved:
+            chi2 = trial_chi2
             for k in range(len(gaussians)):
                 for n in range(6):
                     gaussians[k, n] = trial[k, n]
-        damping = max(damping / 5, 1e-9) if moved else max(damping * 8, 1e-3)
-        if settled or damping > 1e5:
+            damping = max(damping / 5, 1e-9)
+        else:
+            damping = max(damping * 8, 1e-3)
+        if has_converged or damping > 1e5:
             break
     return chi2

@@ -11,13 +11,14 @@ from hetufinder.sky.gaussians import PEAK, SHAPE, X, Y
 
 
 def moments(x: Array, y: Array, shape: Floats | float, weight: Floats, group: Ints) -> Floats:
-    """(n, 5) centroid and covariance of each group of weighted Gaussians or points."""
+    """Return x, y, xx, xy and yy of each group of weighted Gaussians or points, as (n, 5)."""
     total = np.bincount(group, weight)
 
     def mean(values: Floats) -> Floats:
         return np.bincount(group, weight * values) / total
 
-    dx, dy = x - mean(x)[group], y - mean(y)[group]
+    dx = x - mean(x)[group]
+    dy = y - mean(y)[group]
     second = shape + np.column_stack([dx * dx, dx * dy, dy * dy])
     return np.column_stack([mean(x), mean(y), *map(mean, second.T)])
 
@@ -25,12 +26,13 @@ def moments(x: Array, y: Array, shape: Floats | float, weight: Floats, group: In
 def components_from_moments(
     gaussians: Floats, flux: Floats, flux_error: Floats, beam: Floats, island: Ints, noise: Noise
 ) -> Components:
-    """Rows for sources that were not fitted as one Gaussian, from their peaks and moments.
+    """Return a table of sources that were not fitted as one Gaussian, from peaks and moments.
 
     Their errors are Condon's (1997) for a Gaussian of those moments and that significance.
     """
     xx, xy, yy = gaussians[:, SHAPE].T
-    covariance, rms = np.zeros((len(xx), 6, 6)), noise.rms
+    covariance = np.zeros((len(xx), 6, 6))
+    rms = noise.rms
     covariance[:, 1:3, 1:3] = np.transpose([[xx, xy], [xy, yy]]) / 2
     covariance[:, SHAPE, SHAPE] = np.transpose(
         [
@@ -63,19 +65,22 @@ def joint_moments(rows: Components, group: Ints) -> tuple[Floats, Floats]:
     count = group.max(initial=-1) + 1
     whole = np.zeros((count, 6))
     whole[:, X:] = moments(rows.x, rows.y, rows.shape, rows.flux, group)
-    total = np.bincount(group, rows.flux)[group]
+    group_flux = np.bincount(group, rows.flux)[group]
     dx = rows.x - whole[group, X]
     dy = rows.y - whole[group, Y]
-    second = rows.shape + np.column_stack([dx * dx, dx * dy, dy * dy]) - whole[group, SHAPE]
-    by_flux = np.column_stack([np.zeros(len(rows)), dx, dy, second])
-    by_flux *= (rows.flux_error / total)[:, None]
-    by_own = np.tile(np.eye(6), (len(rows), 1, 1))
-    by_own[:, SHAPE, X] = np.column_stack([2 * dx, dy, 0 * dx])
-    by_own[:, SHAPE, Y] = np.column_stack([0 * dx, dx, 2 * dy])
-    by_own *= (rows.flux / total)[:, None, None]
-    shares = by_own @ rows.covariance @ by_own.transpose(0, 2, 1)
+    second_moment_excess = (
+        rows.shape + np.column_stack([dx * dx, dx * dy, dy * dy]) - whole[group, SHAPE]
+    )
+    # A group's errors come from each source's flux, which is its weight, and from its parameters.
+    flux_term = np.column_stack([np.zeros(len(rows)), dx, dy, second_moment_excess])
+    flux_term *= (rows.flux_error / group_flux)[:, None]
+    jacobian = np.tile(np.eye(6), (len(rows), 1, 1))
+    jacobian[:, SHAPE, X] = np.column_stack([2 * dx, dy, 0 * dx])
+    jacobian[:, SHAPE, Y] = np.column_stack([0 * dx, dx, 2 * dy])
+    jacobian *= (rows.flux / group_flux)[:, None, None]
+    own_covariance = jacobian @ rows.covariance @ jacobian.transpose(0, 2, 1)
     covariance = np.zeros((count, 6, 6))
-    np.add.at(covariance, group, shares + by_flux[:, None] * by_flux[..., None])
+    np.add.at(covariance, group, own_covariance + flux_term[:, None] * flux_term[..., None])
     brightest = np.zeros(count, int)
     by_peak = np.argsort(rows.peak, kind="stable")
     brightest[group[by_peak]] = by_peak

@@ -19,8 +19,9 @@ from hetufinder.sky.gaussians import PEAK, XX, XY, YY, X, Y, bell
 _SMALL_REGION_PIXELS = 700  # in its box; a fit sees all of such a region, pixel by pixel
 _BIN_SIGMA = 0.8  # the largest side of a bin, in the minor sigma of a Gaussian on it
 _PATCH_SIGMA = 4.0  # how far from a Gaussian its bins reach
-_DRAWN_SIGMA = 6.3
+_DRAWN_SIGMA = 6.3  # how far from its centre a Gaussian is subtracted
 _MAX_BINS = 40_000
+BIN_X, BIN_Y, BIN_SIDE = range(3)  # the columns of a table of bins
 
 
 class Region(NamedTuple):
@@ -37,12 +38,13 @@ class Region(NamedTuple):
     box: Ints  # x0, y0, x1, y1, within which centres must lie
     widest_px: Floats  # the greatest FWHM of a Gaussian along x and y
     beam: Floats
-    beams: float  # its area
+    beams: float  # the region's area
     is_wide: bool
 
 
 @subkernel
 def is_seen_whole(region: Region) -> bool:
+    """Return whether a region is so small that every fit uses all its pixels, unbinned."""
     return region.values.size <= _SMALL_REGION_PIXELS
 
 
@@ -116,7 +118,10 @@ def bins_under(group: Floats, x0: int, y0: int, x1: int, y1: int) -> Ints:
     """
     sides = np.empty(len(group), np.int64)
     coarsest = 1
-    left, bottom, right, top = x1, y1, x0, y0
+    left = x1
+    bottom = y1
+    right = x0
+    top = y0
     for k in range(len(group)):
         sides[k] = _bin_side(group[k])
         coarsest = max(coarsest, sides[k])
@@ -135,7 +140,9 @@ def bins_under(group: Floats, x0: int, y0: int, x1: int, y1: int) -> Ints:
             depth = 1
             while depth and count < len(bins):
                 depth -= 1
-                x, y, side = pending[depth, 0], pending[depth, 1], pending[depth, 2]
+                x = pending[depth, BIN_X]
+                y = pending[depth, BIN_Y]
+                side = pending[depth, BIN_SIDE]
                 needed = 2 * coarsest
                 for k in range(len(group)):
                     if sides[k] < needed and _touches(group[k], x, y, side):
@@ -155,9 +162,9 @@ def bins_under(group: Floats, x0: int, y0: int, x1: int, y1: int) -> Ints:
 
 @subkernel
 def _set_bin(row: Ints, x: int, y: int, side: int) -> None:
-    row[0] = x
-    row[1] = y
-    row[2] = side
+    row[BIN_X] = x
+    row[BIN_Y] = y
+    row[BIN_SIDE] = side
 
 
 @subkernel
@@ -174,10 +181,12 @@ def gather_patch(region: Region, group: Floats, stiffness: float) -> Patch:
             _set_bin(bins[n], n % columns, n // columns, 1)
     else:
         bins = bins_under(group, 0, 0, columns, rows)
-    samples = np.empty((5, len(bins)))
+    samples = np.empty((5, len(bins)))  # x, y, values, scale and pixels, as in a Patch
     count = 0
     for n in range(len(bins)):
-        left, bottom, side = bins[n, 0], bins[n, 1], bins[n, 2]
+        left = bins[n, BIN_X]
+        bottom = bins[n, BIN_Y]
+        side = bins[n, BIN_SIDE]
         weight = total = x_total = y_total = pixels = 0.0
         for y in range(bottom, min(bottom + side, rows)):
             weights = region.weights[y, left : left + side]
@@ -196,9 +205,8 @@ def gather_patch(region: Region, group: Floats, stiffness: float) -> Patch:
             samples[4, count] = pixels
             _set_bin(bins[count], left, bottom, side)
             count += 1
-    links, link_weights = _link_neighbours(
-        bins[: count if stiffness else 0], region.beam, stiffness
-    )
+    linked_count = count if stiffness else 0
+    links, link_weights = _link_neighbours(bins[:linked_count], region.beam, stiffness)
     patch = as_patch(samples, count, links, link_weights)
     for k in range(len(group)):
         add_to_pixels(patch.values, patch.x, patch.y, group[k], 1.0)
@@ -231,16 +239,18 @@ def _link_neighbours(bins: Ints, beam: Floats, stiffness: float) -> tuple[Ints, 
         (0, 1, beam[2] - slant),
         (1 if beam[1] > 0 else -1, 1, slant),
     ):
+        if not share > 0:
+            continue
         other = 0
-        for n in range(len(bins) if share > 0 else 0):
-            side = bins[n, 2]
-            x = bins[n, 0] + dx * side
-            y = bins[n, 1] + dy * side
+        for n in range(len(bins)):
+            side = bins[n, BIN_SIDE]
+            x = bins[n, BIN_X] + dx * side
+            y = bins[n, BIN_Y] + dy * side
             while other < len(bins) - 1 and (
-                bins[other, 1] < y or (bins[other, 1] == y and bins[other, 0] < x)
+                bins[other, BIN_Y] < y or (bins[other, BIN_Y] == y and bins[other, BIN_X] < x)
             ):
                 other += 1
-            if bins[other, 0] == x and bins[other, 1] == y:
+            if bins[other, BIN_X] == x and bins[other, BIN_Y] == y:
                 links[count, 0] = n
                 links[count, 1] = other
                 weights[count] = stiffness * share / side**2

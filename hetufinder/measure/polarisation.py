@@ -27,7 +27,7 @@ StokesPlanes = dict[str, tuple[RadioImage, Background]]
 
 @dataclass(frozen=True, slots=True)
 class Polarisation:
-    """Fluxes in Jy. V is NaN if the image has none."""
+    """The Stokes fluxes of each Gaussian or source, in Jy. V is NaN if the image has none."""
 
     i: Fluxes
     q: Fluxes
@@ -40,17 +40,21 @@ class Polarisation:
         return Polarisation(*(Fluxes(s.value[rows] * share, s.error[rows] * share) for s in stokes))
 
     def fraction(self, *parts: Fluxes) -> Fluxes:
-        """The length of ``parts`` over I. With several, the bias from noise is removed."""
+        """Return the polarised fraction: the quadrature sum of ``parts``, divided by Stokes I.
+
+        For more than one part, the positive bias that noise gives such a sum is removed.
+        """
         power = sum(part.value**2 for part in parts)
         variance = sum((part.value * part.error) ** 2 for part in parts) / power
-        length = np.sqrt(np.maximum(power - (len(parts) - 1) * variance, 0))
-        value = length / np.abs(self.i.value)
+        polarised_flux = np.sqrt(np.maximum(power - (len(parts) - 1) * variance, 0))
+        value = polarised_flux / np.abs(self.i.value)
         return Fluxes(value, np.sqrt(variance + (value * self.i.error) ** 2) / np.abs(self.i.value))
 
     @property
     def angle_deg(self) -> Fluxes:
-        """Of the electric vector, from north through east, -90 to 90."""
-        q, u = self.q, self.u
+        """The position angle of the electric vector, from north through east, -90 to 90."""
+        q = self.q
+        u = self.u
         error = np.hypot(q.value * u.error, u.value * q.error) / (q.value**2 + u.value**2)
         return Fluxes(
             np.rad2deg(np.arctan2(u.value, q.value)) / 2, np.rad2deg(error / 2).clip(max=90)
@@ -58,13 +62,14 @@ class Polarisation:
 
 
 def check_stokes(cube: Cube) -> None:
+    """Raise `InputError` unless the cube has Stokes Q and U."""
     if not {"Q", "U"} <= set(cube.stokes):
         held = ", ".join(cube.stokes)
         raise InputError(f"polarisation_do needs Stokes Q and U, but the image has only {held}.")
 
 
 def stokes_planes(image: RadioImage, background: Background) -> StokesPlanes:
-    """Q, U and, if it is there, V, averaged over channels as I was."""
+    """Return Q, U and any V, each averaged over channels as I was, and with its background."""
     planes = {}
     for name in "QUV":
         if name in image.cube.stokes:
@@ -75,11 +80,17 @@ def stokes_planes(image: RadioImage, background: Background) -> StokesPlanes:
 
 
 def polarised_intensity(planes: StokesPlanes) -> Floats:
-    return map_planes(np.hypot, planes["Q"][0].pixels, planes["U"][0].pixels)
+    """Return sqrt(Q**2 + U**2) in Jy/beam, with no correction for bias."""
+    q_image, _ = planes["Q"]
+    u_image, _ = planes["U"]
+    return map_planes(np.hypot, q_image.pixels, u_image.pixels)
 
 
-def _rayleigh(sigmas: float) -> float:
-    """The level of polarised intensity, in the rms of Q and U, that noise passes as rarely."""
+def _rayleigh_threshold(sigmas: float) -> float:
+    """Return the polarised intensity that noise exceeds as rarely as it does ``sigmas`` in I.
+
+    The unit is the rms of Q and U.
+    """
     return math.sqrt(-2 * math.log(max(math.erfc(sigmas / math.sqrt(2)) / 2, 1e-300)))
 
 
@@ -90,46 +101,56 @@ def with_polarised_sources(
     fit: FitResult,
     settings: PolarisationSettings,
 ) -> FitResult:
-    """Add the islands of polarised intensity that touch none in I, each with one Gaussian.
+    """Return ``fit`` with the islands of polarised intensity that touch no island in Stokes I.
 
-    Its position and shape are fitted in polarised intensity, and its flux is measured in I.
+    Each new island gets one Gaussian. The Gaussian's position and shape are fitted in polarised
+    intensity, and its flux is measured in I.
     """
     islands = fit.islands.pixels
     pixels = polarised_intensity(planes)
+    # Adding 0 * total blanks the pixels that are blank in I.
     map_planes(lambda polarised, total: polarised + 0 * total, pixels, image.pixels, out=pixels)
     intensity = image.changed(pixels=pixels)
+    _, q_background = planes["Q"]
+    _, u_background = planes["U"]
     rms = map_planes(
         lambda q, u: np.hypot(q, u) / np.float32(math.sqrt(2)),
-        planes["Q"][1].rms,
-        planes["U"][1].rms,
+        q_background.rms,
+        u_background.rms,
         out=zeros_like(pixels),
     )
     noise = replace(background, mean=np.broadcast_to(np.float32(0), rms.shape), rms=rms)
     thresholds = fit.islands.settings
-    edge = _rayleigh(settings.pi_thresh_isl or thresholds.thresh_isl)
-    peak = _rayleigh(settings.pi_thresh_pix or thresholds.thresh_pix)
-    thresholds = replace(thresholds, thresh_isl=edge)
-    new = threshold_islands(noise.snr(pixels), image.geometry.beam_area_px, peak, thresholds)
-    new = new.select(new.reduce(np.maximum, islands.id_at(new.x, new.y)) < 0)
-    rows = fit_islands(intensity, noise, new, fit.limits).components
-    fitted, brightest = np.unique(rows.island, return_index=True)
-    new, rows = new.select(np.isin(np.arange(len(new)), fitted)), rows[brightest]
-    rows = replace(rows, island=np.arange(len(rows)))
+    edge_sigma = _rayleigh_threshold(settings.pi_thresh_isl or thresholds.thresh_isl)
+    peak_sigma = _rayleigh_threshold(settings.pi_thresh_pix or thresholds.thresh_pix)
+    thresholds = replace(thresholds, thresh_isl=edge_sigma)
+    snr = noise.snr(pixels)
+    candidates = threshold_islands(snr, image.geometry.beam_area_px, peak_sigma, thresholds)
+    island_in_i = candidates.reduce(np.maximum, islands.id_at(candidates.x, candidates.y))
+    new_islands = candidates.select(island_in_i < 0)
+    gaussians = fit_islands(intensity, noise, new_islands, fit.limits).components
+    fitted, brightest = np.unique(gaussians.island, return_index=True)
+    new_islands = new_islands.select(np.isin(np.arange(len(new_islands)), fitted))
+    gaussians = gaussians[brightest]
+    gaussians = replace(gaussians, island=np.arange(len(gaussians)))
 
-    patches, _ = new.dilate(image.pixels, image.geometry.beam_px, PATCH_FWHM)
-    total = forced_fluxes(image, background, patches, rows, rows.island).fluxes
-    error_ratio = total.error / rows.flux_error
-    scaled = rows.rescaled(total.value / rows.flux, total.value / rows.flux)
-    rows = replace(
-        rows.rescaled(error_ratio, error_ratio),
+    patches, _ = new_islands.dilate(image.pixels, image.geometry.beam_px, PATCH_FWHM)
+    stokes_i = forced_fluxes(image, background, patches, gaussians, gaussians.island).fluxes
+    # Values and errors go over from polarised intensity to I by different factors.
+    error_ratio = stokes_i.error / gaussians.flux_error
+    flux_ratio = stokes_i.value / gaussians.flux
+    scaled = gaussians.rescaled(flux_ratio, flux_ratio)
+    gaussians = replace(
+        gaussians.rescaled(error_ratio, error_ratio),
         gaussians=scaled.gaussians,
         flux=scaled.flux,
         point_flux=scaled.point_flux,
-        island=rows.island + len(islands),
-        noise=background.average_over(new),
+        island=gaussians.island + len(islands),
+        noise=background.average_over(new_islands),
     )
-    more_islands = replace(fit.islands, pixels=islands.followed_by(new))
-    return replace(fit, islands=more_islands, components=Components.stacked([fit.components, rows]))
+    more_islands = replace(fit.islands, pixels=islands.followed_by(new_islands))
+    components = Components.stacked([fit.components, gaussians])
+    return replace(fit, islands=more_islands, components=components)
 
 
 def measure_polarisation(
@@ -140,12 +161,15 @@ def measure_polarisation(
     gaussians: Components,
     unit: Ints,
 ) -> Polarisation:
-    """All four are measured with the same shapes, so an error in those cancels in the fractions."""
+    """Return the Stokes fluxes of each set of Gaussians; ``unit`` is each Gaussian's set.
+
+    All four are measured with the same shapes, so an error in a shape cancels in the fractions.
+    """
     patches, _ = islands.dilate(image.pixels, image.geometry.beam_px, PATCH_FWHM)
-    every = {"I": (image, background)} | planes
+    all_planes = {"I": (image, background)} | planes
     fluxes = {
         name: forced_fluxes(*plane, patches, gaussians, unit).fluxes
-        for name, plane in every.items()
+        for name, plane in all_planes.items()
     }
-    missing = Fluxes(fluxes["I"].value * np.nan, fluxes["I"].value * np.nan)
+    missing = Fluxes(*np.full((2, len(fluxes["I"].value)), np.nan))
     return Polarisation(*(fluxes.get(name, missing) for name in "IQUV"))

@@ -22,7 +22,7 @@ from hetufinder.sky.gaussians import PEAK, SHAPE, X, Y, area_of
 from hetufinder.sky.pixel_sets import PixelSets
 
 _BATCH_PIXELS = 8000
-_POLISHED_A_CALL = 40
+_POLISHED_PER_CALL = 40
 
 
 @dataclass(frozen=True)
@@ -80,14 +80,15 @@ def fit_regions(pixels: RegionPixels, limits: FitLimits, cores: int = 1) -> Regi
     progress = work.progress
     no_errors = np.zeros(len(segments) + 1, np.int64), np.zeros(0), np.zeros((0, 7, 7))
     # No call takes long, so Ctrl-C is answered between them.
-    while len(unfinished := np.flatnonzero(progress[:, IS_DONE] == 0)):
+    while not progress[:, IS_DONE].all():
+        unfinished = np.flatnonzero(progress[:, IS_DONE] == 0)
         _run_batches(unfinished, work, limits, -1, no_errors, cores)
 
     counts = progress[:, COUNT]
     firsts = np.concatenate([[0], np.cumsum(counts)])
     point_peaks = np.zeros(firsts[-1])
     covariances = np.zeros((firsts[-1], 7, 7))
-    for first in range(0, counts.max(initial=0), _POLISHED_A_CALL):
+    for first in range(0, counts.max(initial=0), _POLISHED_PER_CALL):
         errors = firsts, point_peaks, covariances
         _run_batches(np.flatnonzero(counts > first), work, limits, first, errors, cores)
 
@@ -105,23 +106,24 @@ def fit_regions(pixels: RegionPixels, limits: FitLimits, cores: int = 1) -> Regi
 
 
 def _lay_out(pixels: RegionPixels, rms: Floats) -> _Work:
+    """Return the kernels' arrays for all regions, with pixel values in units of each one's rms."""
     segments = pixels.segments
     x0, y0, x1, y1 = segments.boxes.T
     widths = x1 - x0
     starts = np.concatenate([[0], np.cumsum(widths * (y1 - y0))])
     ids = segments.ids
-    places = (starts[:-1] - y0 * widths - x0)[ids] + segments.y * widths[ids] + segments.x
+    flat_index = (starts[:-1] - y0 * widths - x0)[ids] + segments.y * widths[ids] + segments.x
     usable = np.isfinite(pixels.values) & (pixels.rms > 0)
     values = np.zeros(starts[-1])
-    values[places] = np.where(usable, pixels.values / rms[ids], 0)
+    values[flat_index] = np.where(usable, pixels.values / rms[ids], 0)
     weights = np.zeros(starts[-1])
-    weights[places] = np.where(usable, (rms[ids] / pixels.rms) ** 2, 0)
+    weights[flat_index] = np.where(usable, (rms[ids] / pixels.rms) ** 2, 0)
     inner = np.zeros(starts[-1], bool)
-    inner[places] = pixels.inner
+    inner[flat_index] = pixels.inner
     beam_areas = area_of(pixels.beams)
-    room = 2 + 2 * segments.sums(pixels.inner.astype(float)) / beam_areas
+    max_gaussians = 2 + 2 * segments.sums(pixels.inner.astype(float)) / beam_areas
     is_wide = pixels.noise_excess is not None
-    slots = np.concatenate([[0], np.cumsum(room.astype(int) + (8 if is_wide else 0))])
+    slots = np.concatenate([[0], np.cumsum(max_gaussians.astype(int) + (8 if is_wide else 0))])
     return _Work(
         values=values,
         residual=values.copy(),
@@ -152,6 +154,7 @@ def _run_batches(
     errors: tuple[Ints, Floats, Floats],
     cores: int,
 ) -> None:
+    """Call `_run_batch` on threads, with the regions in batches of similar cost, largest first."""
     sizes = np.diff(work.starts)[regions]
     largest_first = np.argsort(-sizes, kind="stable")
     cuts = np.flatnonzero(np.diff(np.cumsum(sizes[largest_first]) // _BATCH_PIXELS)) + 1
@@ -163,9 +166,11 @@ def _run_batches(
 def _run_batch(
     batch: Ints, work: _Work, limits: FitLimits, first: int, errors: tuple[Ints, Floats, Floats]
 ) -> None:
-    """Advance each region, or with ``first`` from 0 up, polish its Gaussians from that one on.
+    """Do one bounded step of work on each region of ``batch``.
 
-    One kernel does both, since each kernel compiles its own copy of the fit.
+    If ``first`` is negative, the step advances the decomposition. Otherwise it polishes the
+    Gaussians from number ``first`` on, and fills in ``errors``. One kernel does both, since each
+    kernel compiles its own copy of the fit.
     """
     firsts, point_peaks, covariances = errors
     for n in batch:
@@ -194,7 +199,7 @@ def _run_batch(
         if first < 0:
             advance(region, found, limits)
             continue
-        for k in range(first, min(first + _POLISHED_A_CALL, found.progress[COUNT])):
+        for k in range(first, min(first + _POLISHED_PER_CALL, found.progress[COUNT])):
             row = firsts[n] + k
             point_peaks[row] = polish(region, found, k, limits, covariances[row])
 

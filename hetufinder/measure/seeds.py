@@ -17,7 +17,8 @@ from hetufinder.measure.patches import Region
 from hetufinder.sky.gaussians import FWHM_PER_SIGMA, PEAK, XX, YY, X, Y, distance2
 
 # A seed is the six numbers of a Gaussian, followed by these.
-SIGNIFICANCE, LEVEL = 6, 7
+SIGNIFICANCE = 6
+LEVEL = 7
 MAX_LEVELS = 16
 
 _FILTER_VARIANCE = 0.5 + 1 / 12  # of a level's smoothing, in the square of its bin's side
@@ -47,6 +48,7 @@ def find_seeds(region: Region, least_sigma: float) -> Floats:
 
 @subkernel
 def _is_untried_peak(region: Region, x: int, y: int) -> bool:
+    """Return whether an untried island pixel is as high as all its untried neighbours."""
     rows, columns = region.residual.shape
     if not region.inner[y, x] or region.tried[y, x] & 1:
         return False
@@ -83,6 +85,7 @@ def _add_wide_seeds(region: Region, least_sigma: float, seeds: Floats) -> int:
 
 @subkernel
 def _halve(sums: Floats) -> Floats:
+    """Return the sums of blocks of 2 by 2 elements."""
     halved = np.zeros(((sums.shape[0] + 1) // 2, (sums.shape[1] + 1) // 2))
     for y in range(sums.shape[0]):
         for x in range(sums.shape[1]):
@@ -100,7 +103,10 @@ def _smooth(sums: Floats) -> Floats:
             across[y + 1, x + 1] = sums[y, x]
     smoothed = np.zeros((rows + 2, columns + 2))
     for y in range(1, rows + 1):
-        below, line, above, target = across[y - 1], across[y], across[y + 1], smoothed[y]
+        below = across[y - 1]
+        line = across[y]
+        above = across[y + 1]
+        target = smoothed[y]
         for x in range(1, columns + 1):
             sides = below[x] + above[x] + line[x - 1] + line[x + 1]
             corners = below[x - 1] + below[x + 1] + above[x - 1] + above[x + 1]
@@ -112,6 +118,11 @@ def _smooth(sums: Floats) -> Floats:
 def _add_level_seeds(
     region: Region, totals: Floats, weights: Floats, level: int, least_sigma: float, seeds: Floats
 ) -> int:
+    """Fill the first rows of ``seeds`` with the peaks of one level, and return their number.
+
+    ``totals`` is the weighted sum of the residual in each bin, and ``weights`` is the sum of
+    weights.
+    """
     side = 2**level
     blur = _FILTER_VARIANCE * side**2
     # The smoothed noise has the beam, blurred twice, for its autocorrelation.
@@ -151,18 +162,18 @@ def _add_level_seeds(
 @subkernel
 def keep_strongest(seeds: Floats, most: int) -> Floats:
     """Return about ``most`` of the most significant seeds, moved to the front in their order."""
-    level = 1.0
+    threshold = 1.0
     count = len(seeds)
     while count > most:
-        level *= 1.15
+        threshold *= 1.15
         stronger = 0
         for n in range(count):
-            stronger += seeds[n, SIGNIFICANCE] > level
+            stronger += seeds[n, SIGNIFICANCE] > threshold
         if stronger < most // 2:
             break
         kept = 0
         for n in range(count):
-            if seeds[n, SIGNIFICANCE] > level:
+            if seeds[n, SIGNIFICANCE] > threshold:
                 copy_into(seeds[n], seeds[kept])
                 kept += 1
         count = kept

@@ -1,4 +1,4 @@
-"""Comparing each island's Gaussians with its pixels."""
+"""How much of each island's flux its Gaussians hold, and the warning when that is too little."""
 
 from __future__ import annotations
 

@@ -21,8 +21,10 @@ _REACH_SIGMA = 3.4  # the grid holds 99.7% of the flux, and is scaled to hold al
 
 @dataclass(frozen=True, slots=True)
 class Pieces:
+    """The Gaussians after those over the size limit have been replaced by smaller pieces."""
+
     components: Components
-    parent: Ints  # the Gaussian that each is a piece of
+    parent: Ints  # for each piece, the fitted Gaussian that it came from
     share: Floats  # of that Gaussian's flux
 
 
@@ -59,18 +61,21 @@ def _split(shape: Floats, beam: Floats, max_beams: float) -> tuple[Floats, Float
     variances, axes = np.linalg.eigh(from_pixels @ shape[[[0, 1], [1, 2]]] @ from_pixels.T)
     axes = to_pixels @ axes
     minor = min(variances[0], max_beams)
-    piece = np.array([minor, min(max_beams**2 / minor, variances[1])])
-    steps = []
-    for own, left_over in zip(piece, variances - piece, strict=True):
-        if left_over < 1e-9:
+    piece_variances = np.array([minor, min(max_beams**2 / minor, variances[1])])
+    steps = []  # for each axis: the offsets of the grid, and their squares in sigma
+    grid_variances = variances - piece_variances
+    for piece_variance, grid_variance in zip(piece_variances, grid_variances, strict=True):
+        if grid_variance < 1e-9:
             steps.append(np.zeros((2, 1)))
             continue
-        spacing = min(_SPACING_SIGMA * math.sqrt(own), math.sqrt(3 * left_over))
-        count = int(_REACH_SIGMA * math.sqrt(left_over) / spacing)
+        spacing = min(_SPACING_SIGMA * math.sqrt(piece_variance), math.sqrt(3 * grid_variance))
+        count = int(_REACH_SIGMA * math.sqrt(grid_variance) / spacing)
         along = spacing * np.arange(-count, count + 1)
-        steps.append(np.stack([along, along**2 / left_over]))
-    distance2 = steps[0][1][:, None] + steps[1][1]
+        steps.append(np.stack([along, along**2 / grid_variance]))
+    minor_offsets, minor_distance2 = steps[0]
+    major_offsets, major_distance2 = steps[1]
+    distance2 = minor_distance2[:, None] + major_distance2
     i, j = np.nonzero(distance2 < _REACH_SIGMA**2)
     shares = np.exp(-distance2[i, j] / 2)
-    offsets = np.column_stack([steps[0][0][i], steps[1][0][j]]) @ axes.T
-    return ((axes * piece) @ axes.T)[[0, 0, 1], [0, 1, 1]], offsets, shares / shares.sum()
+    offsets = np.column_stack([minor_offsets[i], major_offsets[j]]) @ axes.T
+    return ((axes * piece_variances) @ axes.T)[[0, 0, 1], [0, 1, 1]], offsets, shares / shares.sum()

@@ -29,16 +29,18 @@ from hetufinder.measure.least_squares import (
     most_overlapping,
     set_to_beam,
 )
-from hetufinder.measure.patches import as_patch, bins_under
+from hetufinder.measure.patches import BIN_SIDE, BIN_X, BIN_Y, as_patch, bins_under
 from hetufinder.sky.gaussians import PEAK, XX, XY, YY, X, Y, area_of, value_at
 
 _MOST_GAUSSIANS = 8  # a source of more is so flexible that it acts as a plain sum of its pixels
 _EDGE_SIGMA = 0.4  # a fit sees the pixels out to about where its model falls to this
-_FAR = 2**30
+_UNBOUNDED_PX = 2**30  # the half-width of a box that limits nothing
 
 
 @dataclass(frozen=True, slots=True)
 class SourceErrors:
+    """The errors of each source. Peaks are in Jy/beam, fluxes in Jy, and lengths in pixels."""
+
     covariance: Floats  # (n, 6, 6) of the peak, centroid and second moments
     flux_error: Floats
     peak_xy_covariance: Floats  # (n, 2, 2)
@@ -49,36 +51,38 @@ def source_errors(
 ) -> SourceErrors:
     """Return the errors of each source of several Gaussians, and zeros for the others.
 
-    ``source`` is that of each Gaussian in ``parts``. For each source, ``wholes`` is its peak,
-    centroid and second moments, and ``summits`` is where its peak is.
+    ``source`` is the source of each Gaussian in ``parts``. For each source, ``wholes`` holds the
+    peak, centroid and second moments, and ``summits`` the (x, y) of the model's maximum.
     """
     order = np.argsort(source, kind="stable")
     starts = np.concatenate([[0], np.cumsum(np.bincount(source, minlength=len(wholes)))])
     island = parts.island[order[starts[:-1]]]
     in_island = np.searchsorted(parts.island, np.column_stack([island, island + 1]))
     beams = parts.beam[order[starts[:-1]]]
-    totals = np.zeros((len(wholes), 6, 6))
-    peaks = np.zeros((len(wholes), 3, 3))
+    moment_covariance = np.zeros((len(wholes), 6, 6))
+    maximum_covariance = np.zeros((len(wholes), 3, 3))
     several = np.flatnonzero(np.diff(starts) > 1)
 
-    def work(first: int, last: int) -> None:
+    def fill_sources(first: int, last: int) -> None:
         for n in several[first:last]:
             own = order[starts[n] : starts[n + 1]] - in_island[n, 0]
             gaussians = parts.gaussians[slice(*in_island[n])] / [rms[n], 1, 1, 1, 1, 1]
-            totals[n], peaks[n] = _covariances(gaussians, own, wholes[n], summits[n], beams[n])
+            moment_covariance[n], maximum_covariance[n] = _covariances(
+                gaussians, own, wholes[n], summits[n], beams[n]
+            )
 
-    in_slices(work, len(several), cores, step=16)
-    flux_error = np.sqrt(np.abs(totals[:, 0, 0])) * rms / area_of(beams)
-    totals[:, PEAK] = totals[:, :, PEAK] = 0
-    totals[:, PEAK, PEAK] = peaks[:, 0, 0] * rms**2
-    return SourceErrors(totals, flux_error, peaks[:, 1:, 1:])
+    in_slices(fill_sources, len(several), cores, step=16)
+    flux_error = np.sqrt(np.abs(moment_covariance[:, 0, 0])) * rms / area_of(beams)
+    moment_covariance[:, PEAK] = moment_covariance[:, :, PEAK] = 0
+    moment_covariance[:, PEAK, PEAK] = maximum_covariance[:, 0, 0] * rms**2
+    return SourceErrors(moment_covariance, flux_error, maximum_covariance[:, 1:, 1:])
 
 
 @kernel
 def _covariances(
     island: Floats, own: Ints, whole: Floats, summit: Floats, beam: Floats
 ) -> tuple[Floats, Floats]:
-    """Return the covariance of the sum and five moments, and that of the summit's three numbers.
+    """Return the covariances of the sum and five moments, and of the maximum's height, x and y.
 
     ``island`` holds the Gaussians of the source's island in units of the rms, and ``own`` are the
     rows of the source itself.
@@ -89,9 +93,11 @@ def _covariances(
         is_own[k] = True
         total += island[k, PEAK] * area(island[k])
     probe = whole.copy()
-    if len(own) > _MOST_GAUSSIANS:
+    fitted_count = len(own)
+    if len(own) > _MOST_GAUSSIANS:  # only the Gaussians around the maximum are treated as a fit
         set_to_beam(probe, 1.0, summit[0], summit[1], beam)
-    members = _with_neighbours(island, own[: 0 if len(own) > _MOST_GAUSSIANS else len(own)], probe)
+        fitted_count = 0
+    members = _with_neighbours(island, own[:fitted_count], probe)
     group = np.empty((len(members), 6))
     modes = np.empty(len(members), np.int64)
     gradients = np.zeros((9, 6 * len(members)))
@@ -100,12 +106,13 @@ def _covariances(
         modes[n] = HELD if abs(area(group[n]) / beam_area(beam) - 1) < 1e-9 else FREE
         if is_own[members[n]]:
             _moment_gradients(group[n], modes[n], whole, total, gradients[:6, 6 * n : 6 * n + 6])
-    _summit_gradients(island, own, group, modes, is_own, members, summit, gradients[6:])
+    _maximum_gradients(island, own, group, modes, is_own, members, summit, gradients[6:])
     patch = _patch_of(group, island)
     covariance = noise_covariance(fit_influence(group, modes, patch, gradients), patch, beam)
     if len(own) <= _MOST_GAUSSIANS:
         return covariance[:6, :6].copy(), covariance[6:, 6:].copy()
 
+    # The sum and moments of so many Gaussians are as uncertain as those of the pixels.
     model = np.empty((len(own), 6))
     for n in range(len(own)):
         copy_into(island[own[n]], model[n])
@@ -137,27 +144,32 @@ def _with_neighbours(island: Floats, own: Ints, probe: Floats) -> Ints:
 @subkernel
 def _patch_of(group: Floats, model: Floats) -> Patch:
     """Return empty samples under ``group``, where ``model`` is bright enough to be fitted."""
-    bins = bins_under(group, -_FAR, -_FAR, _FAR, _FAR)
+    bins = bins_under(group, -_UNBOUNDED_PX, -_UNBOUNDED_PX, _UNBOUNDED_PX, _UNBOUNDED_PX)
     samples = np.zeros((5, len(bins)))
+    x = samples[0]
+    y = samples[1]
+    scale = samples[3]
+    pixels = samples[4]
+    heights = np.empty(len(bins))
     highest = 0.0
     for n in range(len(bins)):
-        samples[0, n] = bins[n, 0] + (bins[n, 2] - 1) / 2
-        samples[1, n] = bins[n, 1] + (bins[n, 2] - 1) / 2
-        samples[3, n] = value_at(model, samples[0, n], samples[1, n])
-        highest = max(highest, samples[3, n])
+        x[n] = bins[n, BIN_X] + (bins[n, BIN_SIDE] - 1) / 2
+        y[n] = bins[n, BIN_Y] + (bins[n, BIN_SIDE] - 1) / 2
+        heights[n] = value_at(model, x[n], y[n])
+        highest = max(highest, heights[n])
     count = 0
     for n in range(len(bins)):
-        if samples[3, n] > min(_EDGE_SIGMA, 0.05 * highest):
-            samples[0, count] = samples[0, n]
-            samples[1, count] = samples[1, n]
-            samples[3, count] = bins[n, 2]
-            samples[4, count] = bins[n, 2] ** 2
+        if heights[n] > min(_EDGE_SIGMA, 0.05 * highest):
+            x[count] = x[n]
+            y[count] = y[n]
+            scale[count] = bins[n, BIN_SIDE]
+            pixels[count] = bins[n, BIN_SIDE] ** 2
             count += 1
-    return _unlinked(samples, count)
+    return _patch_without_links(samples, count)
 
 
 @subkernel
-def _unlinked(samples: Floats, count: int) -> Patch:
+def _patch_without_links(samples: Floats, count: int) -> Patch:
     return as_patch(samples, count, np.empty((0, 2), np.int64), np.empty(0))
 
 
@@ -201,7 +213,7 @@ def _moment_gradients(
 
 
 @subkernel
-def _summit_gradients(
+def _maximum_gradients(
     island: Floats,
     own: Ints,
     group: Floats,
@@ -214,7 +226,7 @@ def _summit_gradients(
     """Fill in the derivatives of the height, x and y of the model's maximum.
 
     The maximum moves by the change of the slope there, over the curvature. Both come from finite
-    differences on a 3x3 grid.
+    differences on a 3x3 grid, whose points are numbered row by row with the maximum at 4.
     """
     step = 0.05
     samples = np.ones((5, 9))
@@ -227,7 +239,7 @@ def _summit_gradients(
     xx = (heights[3] - 2 * heights[4] + heights[5]) / step**2
     yy = (heights[1] - 2 * heights[4] + heights[7]) / step**2
     xy = (heights[0] - heights[2] - heights[6] + heights[8]) / (4 * step**2)
-    patch = _unlinked(samples, 9)
+    patch = _patch_without_links(samples, 9)
     rows = np.empty((6 * len(group) + 1, 9))
     fill_profiles(group, patch, rows)
     fill_derivatives(group, modes, patch, rows)

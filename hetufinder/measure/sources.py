@@ -27,7 +27,10 @@ from hetufinder.sky.gaussians import (
 
 @dataclass(frozen=True, repr=False)
 class Sources:
-    """A source of several Gaussians has their summed flux and the moments of their model."""
+    """The sources of an image, each a group of Gaussians.
+
+    A source of several Gaussians has their summed flux and the moments of their model.
+    """
 
     components: Components
     of_gaussian: Ints  # the source of each Gaussian
@@ -74,59 +77,75 @@ def group_gaussians(
     """
     settings = or_default(settings, GroupingSettings)
     cores = cores_for(ncores)
-    parts = fit.components
+    gaussians = fit.components
     island_noise = background.average_over(fit.islands.pixels)
-    starts = np.searchsorted(parts.island, np.arange(len(fit.islands) + 1))
-    leader: Ints = starts[parts.island]
+    starts = np.searchsorted(gaussians.island, np.arange(len(fit.islands) + 1))
+    leader: Ints = starts[gaussians.island]
     if not settings.group_by_isl:
         dips = settings.group_tol * fit.islands.settings.thresh_isl * island_noise.rms
         least_peaks = fit.islands.thresh_pix * island_noise.rms
-        leader = find_leaders(parts, starts, dips, least_peaks, settings.group_tol)
+        leader = find_leaders(gaussians, starts, dips, least_peaks, settings.group_tol)
     _, first, source, sizes = np.unique(
         leader, return_index=True, return_inverse=True, return_counts=True
     )
-    several, rows = sizes > 1, parts[first]
+    has_several = sizes > 1
+    rows = gaussians[first]
 
     order = np.argsort(source, kind="stable")
-    summits = _summits(parts.gaussians[order], np.concatenate([[0], np.cumsum(sizes)]))
+    model_peaks = _model_peaks(gaussians.gaussians[order], np.concatenate([[0], np.cumsum(sizes)]))
     noise = island_noise[rows.island]
-    shapes = moments(parts.x, parts.y, parts.shape, parts.flux, source)
-    whole = np.column_stack([summits[:, PEAK], shapes])
-    peak_xy = np.ascontiguousarray(summits[:, 1:])
-    errors = source_errors(parts, source, whole, peak_xy, noise.rms, cores)
-    flux = np.bincount(source, parts.flux).astype(float)
-    flux_error = np.where(several, errors.flux_error, rows.flux_error)
+    shapes = moments(gaussians.x, gaussians.y, gaussians.shape, gaussians.flux, source)
+    whole = np.column_stack([model_peaks[:, PEAK], shapes])
+    peak_xy = np.ascontiguousarray(model_peaks[:, 1:])
+    errors = source_errors(gaussians, source, whole, peak_xy, noise.rms, cores)
+    flux = np.bincount(source, gaussians.flux).astype(float)
+    flux_error = np.where(has_several, errors.flux_error, rows.flux_error)
     summed = components_from_moments(whole, flux, flux_error, rows.beam, rows.island, noise)
     peak_error = np.sqrt(np.abs(errors.covariance[:, PEAK, PEAK]))
     summed = replace(summed, covariance=errors.covariance, point_flux_error=peak_error)
     peak_xy_covariance = np.where(
-        several[:, None, None], errors.peak_xy_covariance, rows.covariance[:, 1:3, 1:3]
+        has_several[:, None, None], errors.peak_xy_covariance, rows.covariance[:, 1:3, 1:3]
     )
-    rows = Components.stacked([rows, summed])[np.arange(len(rows)) + several * len(rows)]
-    alone = np.bincount(rows.island)[rows.island] == 1
-    code = np.where(several, "M", np.where(alone, "S", "C"))
+    # A source of one Gaussian keeps that Gaussian's row, and any other takes the summed row.
+    own_row = np.arange(len(rows))
+    rows = Components.stacked([rows, summed])[np.where(has_several, own_row + len(rows), own_row)]
+    is_alone = np.bincount(rows.island)[rows.island] == 1
+    code = np.where(has_several, "M", np.where(is_alone, "S", "C"))
     return Sources(rows, source, peak_xy, peak_xy_covariance, code)
 
 
 @kernel
-def _summits(gaussians: Floats, starts: Ints) -> Floats:
-    """Height, x and y of the top of each source's model, climbed from its highest centre."""
-    summits = np.zeros((len(starts) - 1, 3))
-    for n in range(len(summits)):
+def _model_peaks(gaussians: Floats, starts: Ints) -> Floats:
+    """Return the height, x and y of the maximum of each source's model, as (n, 3).
+
+    The search starts at the Gaussian centre where the model is highest, and goes uphill from there.
+    """
+    peaks = np.zeros((len(starts) - 1, 3))
+    for n in range(len(peaks)):
         own = gaussians[starts[n] : starts[n + 1]]
-        height, x, y = -np.inf, 0.0, 0.0
+        height = -np.inf
+        x = 0.0
+        y = 0.0
         for k in range(len(own)):
             value = value_at(own, own[k, X], own[k, Y])
             if value > height:
-                height, x, y = value, own[k, X], own[k, Y]
+                height = value
+                x = own[k, X]
+                y = own[k, Y]
         step = 1.0 if len(own) > 1 else 0.0
         while step > 0.004:
-            best = (height, x, y)
+            previous_height = height
+            start_x = x
+            start_y = y
             for dx, dy in ((step, 0.0), (-step, 0.0), (0.0, step), (0.0, -step)):
-                value = value_at(own, x + dx, y + dy)
-                if value > best[0]:
-                    best = (value, x + dx, y + dy)
-            step = step if best[0] > height else step / 2
-            height, x, y = best
-        summits[n, 0], summits[n, 1], summits[n, 2] = height, x, y
-    return summits
+                value = value_at(own, start_x + dx, start_y + dy)
+                if value > height:
+                    height = value
+                    x = start_x + dx
+                    y = start_y + dy
+            if height == previous_height:
+                step /= 2
+        peaks[n, 0] = height
+        peaks[n, 1] = x
+        peaks[n, 2] = y
+    return peaks

@@ -16,13 +16,16 @@ from hetufinder.sky.cube import Cube, quick_rms
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.pixel_sets import PixelSets
 
-_NOISY_CHANNEL = 3.0  # times the median rms
+_MAX_RMS_OVER_MEDIAN = 3.0  # a noisier channel is dropped under flagchan_rms
 _MAX_INDEX = 20.0
 
 
 @dataclass(frozen=True, slots=True)
 class Spectra:
-    """Flux is proportional to frequency ** index. Channels that were dropped are NaN."""
+    """The channel fluxes in Jy and the spectral index of each Gaussian or source.
+
+    Flux is proportional to frequency ** index. Channels that were dropped are NaN.
+    """
 
     index: Floats
     index_error: Floats
@@ -39,8 +42,16 @@ class Spectra:
         )
 
 
+@dataclass(frozen=True, slots=True)
+class _ChannelFit:
+    """The fluxes in one channel, fitted once for each Gaussian and once for each source."""
+
+    gaussians: Forced
+    sources: Forced
+
+
 def channel_frequencies_of(cube: Cube, settings: SpectrumSettings) -> Floats:
-    """Checks that the cube can give spectra, before any work is done."""
+    """Return each channel's frequency in Hz. Raise `InputError` if the cube can give no spectra."""
     if cube.channels > 1 and cube.frequencies_hz is None:
         raise InputError(
             "spectralindex_do needs the channels' frequencies. Give frequency_sp in Hz."
@@ -53,50 +64,61 @@ def channel_frequencies_of(cube: Cube, settings: SpectrumSettings) -> Floats:
 
 
 def power_laws(frequency_hz: Floats, flux: Floats, error: Floats) -> tuple[Floats, Floats]:
-    """Index and its error for each row, by least squares in flux, so faint channels add no bias."""
-    weight, flux = np.nan_to_num(error**-2.0), np.nan_to_num(flux)
-    log = np.log(frequency_hz / np.median(frequency_hz))
+    """Return the spectral index of each row of fluxes, and its error.
+
+    The fit is by least squares in flux, not in its logarithm, so faint channels add no bias.
+    """
+    weight = np.nan_to_num(error**-2.0)
+    flux = np.nan_to_num(flux)
+    log_frequency = np.log(frequency_hz / np.median(frequency_hz))
     index = np.full(len(flux), -0.7)
     with np.errstate(divide="ignore", invalid="ignore"):
         for _ in range(30):
-            shape = np.exp(index[:, None] * log)
-            norm = np.sum(weight * shape**2, axis=1, keepdims=True)
-            model = shape * np.sum(weight * shape * flux, axis=1, keepdims=True) / norm
-            slope = model * (log - np.sum(weight * shape**2 * log, axis=1, keepdims=True) / norm)
-            information = np.sum(weight * slope**2, axis=1)
-            step = np.sum(weight * slope * (flux - model), axis=1) / information
+            power_law = np.exp(index[:, None] * log_frequency)
+            norm = np.sum(weight * power_law**2, axis=1, keepdims=True)
+            model = power_law * np.sum(weight * power_law * flux, axis=1, keepdims=True) / norm
+            moment = np.sum(weight * power_law**2 * log_frequency, axis=1, keepdims=True)
+            derivative = model * (log_frequency - moment / norm)
+            information = np.sum(weight * derivative**2, axis=1)
+            step = np.sum(weight * derivative * (flux - model), axis=1) / information
             index = np.clip(index + step.clip(-1, 1), -_MAX_INDEX, _MAX_INDEX)
         return index, information**-0.5
 
 
-def _significant(flux: Floats, error: Floats, settings: SpectrumSettings) -> tuple[Flags, Ints]:
-    """Channels that pass ``specind_snr`` once averaged in runs, and how many runs pass.
+def _significant_channels(
+    flux: Floats, error: Floats, settings: SpectrumSettings
+) -> tuple[Flags, Ints]:
+    """Return which channels pass ``specind_snr`` when averaged in runs, and how many runs pass.
 
-    Each row takes the shortest run at which its typical channel would pass.
+    Each row is averaged over the shortest run of channels at which its typical channel would pass.
     """
-    weight, channels = np.nan_to_num(error**-2.0), flux.shape[1]
+    weight = np.nan_to_num(error**-2.0)
+    channels = flux.shape[1]
     signal = weight * np.nan_to_num(flux)
     with np.errstate(divide="ignore", invalid="ignore"):
-        typical = signal.sum(axis=1) / np.sqrt(weight.sum(axis=1) * (weight > 0).sum(axis=1))
-        needed = np.nan_to_num(np.ceil((settings.specind_snr / typical) ** 2), nan=1)
-        length = needed.clip(1, max(min(settings.specind_maxchan or channels, channels // 2), 1))
-        run = (
-            np.arange(channels) // length[:, None].astype(int)
-            + channels * np.arange(len(flux))[:, None]
-        )
-        sums = (np.bincount(run.ravel(), values.ravel(), flux.size) for values in (signal, weight))
-        passes = next(sums) / np.sqrt(next(sums)) >= settings.specind_snr
+        measured_channels = (weight > 0).sum(axis=1)
+        typical_snr = signal.sum(axis=1) / np.sqrt(weight.sum(axis=1) * measured_channels)
+        needed_length = np.nan_to_num(np.ceil((settings.specind_snr / typical_snr) ** 2), nan=1)
+        max_length = max(min(settings.specind_maxchan or channels, channels // 2), 1)
+        run_length = needed_length.clip(1, max_length).astype(int)
+        run_in_row = np.arange(channels) // run_length[:, None]
+        run = run_in_row + channels * np.arange(len(flux))[:, None]
+        run_signal = np.bincount(run.ravel(), signal.ravel(), flux.size)
+        run_weight = np.bincount(run.ravel(), weight.ravel(), flux.size)
+        passes = run_signal / np.sqrt(run_weight) >= settings.specind_snr
     return passes[run], passes.reshape(flux.shape).sum(axis=1)
 
 
-def _spectra(
+def _fit_spectra(
     frequency_hz: Floats, flux: Floats, error: Floats, settings: SpectrumSettings
 ) -> Spectra:
-    shown, runs = _significant(flux, error, settings)
+    """Return the spectra for these channel fluxes. An index needs two runs of usable channels."""
+    is_reported, usable_runs = _significant_channels(flux, error, settings)
     if not settings.flagchan_snr:
-        shown, runs = np.isfinite(flux), np.isfinite(flux).sum(axis=1)
-    index, index_error = np.where(runs >= 2, power_laws(frequency_hz, flux, error), np.nan)
-    flux, error = np.where(shown, [flux, error], np.nan)
+        is_reported = np.isfinite(flux)
+        usable_runs = np.isfinite(flux).sum(axis=1)
+    index, index_error = np.where(usable_runs >= 2, power_laws(frequency_hz, flux, error), np.nan)
+    flux, error = np.where(is_reported, [flux, error], np.nan)
     return Spectra(index, index_error, flux, error, frequency_hz)
 
 
@@ -108,7 +130,7 @@ def measure_spectra(
     background: Background,
     settings: SpectrumSettings,
 ) -> tuple[Spectra, Spectra]:
-    """Spectra of the Gaussians and of the sources.
+    """Return the spectra of the Gaussians, and those of the sources.
 
     A header with one beam does not say whether the channels share it or scale it as 1/frequency,
     and the wrong guess shifts every index. With ``beam_sp_derive`` the better fit decides.
@@ -116,41 +138,55 @@ def measure_spectra(
     cube = image.cube
     frequency_hz = channel_frequencies_of(cube, settings)
     patches, _ = islands.dilate(image.pixels, image.geometry.beam_px, PATCH_FWHM)
-    units = np.arange(len(gaussians)), source_of
-    unsure = settings.beam_sp_derive and not cube.lists_beams and cube.channels > 1
-    shrink = frequency_hz[0] / frequency_hz
-    under_mean_beam = replace(
-        gaussians, beam=gaussians.beam * np.mean(shrink[list(cube.weights)] ** 2)
-    )
-    fits: dict[int, list[list[Forced]]] = {}
-    noise = {}
+    each_gaussian = np.arange(len(gaussians))
+    is_beam_unknown = settings.beam_sp_derive and not cube.lists_beams and cube.channels > 1
+    beam_scale = frequency_hz[0] / frequency_hz
+    mean_beam = gaussians.beam * np.mean(beam_scale[list(cube.weights)] ** 2)
+    under_mean_beam = replace(gaussians, beam=mean_beam)
+
+    def fit_channel(plane: RadioImage, noise: Background, shapes: Components) -> _ChannelFit:
+        return _ChannelFit(
+            gaussians=forced_fluxes(plane, noise, patches, shapes, each_gaussian),
+            sources=forced_fluxes(plane, noise, patches, shapes, source_of),
+        )
+
+    header_beam_fits: dict[int, _ChannelFit] = {}
+    scaled_beam_fits: dict[int, _ChannelFit] = {}
+    rms = {}
     for channel in sorted(set(range(cube.channels)) - set(settings.flagchan_list)):
-        plane, beam = cube.read_plane(channel, "I"), cube.beams[channel]
-        noise[channel] = quick_rms(plane)
-        if beam is None or not noise[channel] > 0:
+        pixels = cube.read_plane(channel, "I")
+        beam = cube.beams[channel]
+        rms[channel] = quick_rms(pixels)
+        if beam is None or not rms[channel] > 0:
             continue
-        view = image.changed(pixels=plane, geometry=replace(image.geometry, beam=beam))
-        guesses = [(view, gaussians)]
-        own_background = background.of_plane(view)
-        if unsure:
-            shrunk = replace(view.geometry, beam=beam.scaled(shrink[channel]))
-            guesses.append((view.changed(geometry=shrunk), under_mean_beam))
-        fits[channel] = [
-            [forced_fluxes(seen, own_background, patches, rows, unit) for unit in units]
-            for seen, rows in guesses
-        ]
-    if settings.flagchan_rms and fits:
-        usual = np.median([noise[channel] for channel in fits])
-        fits = {n: fit for n, fit in fits.items() if noise[n] <= _NOISY_CHANNEL * usual}
-    guess = int(unsure and sum(f[1][1].misfit - f[0][1].misfit for f in fits.values()) < 0)
+        plane = image.changed(pixels=pixels, geometry=replace(image.geometry, beam=beam))
+        noise = background.of_plane(plane)
+        header_beam_fits[channel] = fit_channel(plane, noise, gaussians)
+        if is_beam_unknown:
+            scaled = replace(plane.geometry, beam=beam.scaled(beam_scale[channel]))
+            scaled_plane = plane.changed(geometry=scaled)
+            scaled_beam_fits[channel] = fit_channel(scaled_plane, noise, under_mean_beam)
 
-    def spectra(kind: int) -> Spectra:
-        flux, error = np.full((2, units[kind].max(initial=-1) + 1, cube.channels), np.nan)
-        for channel, fit in fits.items():
-            flux[:, channel], error[:, channel] = (
-                fit[guess][kind].fluxes.value,
-                fit[guess][kind].fluxes.error,
-            )
-        return _spectra(frequency_hz, flux, error, settings)
+    kept = list(header_beam_fits)
+    if settings.flagchan_rms and kept:
+        median_rms = np.median([rms[n] for n in kept])
+        kept = [n for n in kept if rms[n] <= _MAX_RMS_OVER_MEDIAN * median_rms]
+    fits = header_beam_fits
+    if is_beam_unknown:
+        misfit_change = sum(
+            scaled_beam_fits[n].sources.misfit - header_beam_fits[n].sources.misfit for n in kept
+        )
+        if misfit_change < 0:
+            fits = scaled_beam_fits
 
-    return spectra(0), spectra(1)
+    def spectra(by_channel: dict[int, Forced], count: int) -> Spectra:
+        flux, error = np.full((2, count, cube.channels), np.nan)
+        for channel, forced in by_channel.items():
+            flux[:, channel] = forced.fluxes.value
+            error[:, channel] = forced.fluxes.error
+        return _fit_spectra(frequency_hz, flux, error, settings)
+
+    return (
+        spectra({n: fits[n].gaussians for n in kept}, len(gaussians)),
+        spectra({n: fits[n].sources for n in kept}, source_of.max(initial=-1) + 1),
+    )

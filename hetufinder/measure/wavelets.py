@@ -27,40 +27,45 @@ from hetufinder.sky.image import RadioImage
 from hetufinder.sky.pixel_sets import PixelSets
 from hetufinder.sky.smoothing import FILTERS, smoothed
 
-_MAX_BEAMS = 50.0  # the area of a Gaussian, in the beam of its scale
-_BOX_FILTERS = 5  # the least noise box, in widths of the filter
+_MAX_AREA_BEAMS = 50.0  # of a Gaussian, in the smoothed beam of its scale
+_MIN_BOX_FILTERS = 5  # the least noise box, in widths of the filter
 _AUTOMATIC_FWHM = 16  # automatic scales end at this many beams
 
 
-def _scale_noise(level: RadioImage, spacing: int, first: Background, cores: int) -> Background:
-    """Return the noise of one scale, from the first pass's boxes widened to suit the filter.
+def _scale_noise(
+    smoothed_image: RadioImage, spacing: int, background: Background, cores: int
+) -> Background:
+    """Return the noise of one scale, with the boxes of ``background`` widened to suit the filter.
 
-    A first pass without boxes has finer detail than any box, so its map is scaled instead.
+    A background that was measured without boxes has finer detail than any box, so its rms map is
+    scaled instead.
     """
 
     def widened(box: Box) -> Box:
-        size = max(box[0], _BOX_FILTERS * (4 * spacing + 1))
+        size = max(box[0], _MIN_BOX_FILTERS * (4 * spacing + 1))
         return size, max(size // 3, 1)
 
-    rms_map = False if first.settings.wants_constant_rms else first.settings.rms_map
-    settings = BackgroundSettings(rms_box=widened(first.box), rms_map=rms_map, mean_map="zero")
-    kappa = first.settings.kappa_clip
-    if first.emission is not None:
-        relative = level.changed(pixels=map_planes(np.divide, level.pixels, first.rms))
+    rms_map = False if background.settings.wants_constant_rms else background.settings.rms_map
+    settings = BackgroundSettings(rms_box=widened(background.box), rms_map=rms_map, mean_map="zero")
+    kappa = background.settings.kappa_clip
+    if background.emission is not None:
+        relative = smoothed_image.changed(
+            pixels=map_planes(np.divide, smoothed_image.pixels, background.rms)
+        )
         noise = measure_background(NoiseEstimator(relative, kappa, cores), settings)
-        rms = map_planes(np.multiply, noise.rms, first.rms, out=relative.pixels)
+        rms = map_planes(np.multiply, noise.rms, background.rms, out=relative.pixels)
         return replace(noise, rms=rms)
-    bright = first.bright and replace(first.bright, box=widened(first.bright.box))
-    noise = measure_background(NoiseEstimator(level, kappa, cores), settings, bright)
-    if not first.is_supplied:
+    bright = background.bright and replace(background.bright, box=widened(background.bright.box))
+    noise = measure_background(NoiseEstimator(smoothed_image, kappa, cores), settings, bright)
+    if not background.is_supplied:
         return noise
     # Nothing may be found where the user's map is blank.
-    rms = map_planes(lambda supplied, own: own + 0 * supplied, first.rms, noise.rms)
+    rms = map_planes(lambda supplied, own: own + 0 * supplied, background.rms, noise.rms)
     return replace(noise, rms=rms)
 
 
-def _unsmoothed(found: Components, image: RadioImage, scale: int) -> Components:
-    """Gaussians fitted on a scale, as they are in the image: narrower, with the same sum."""
+def _remove_smoothing(found: Components, image: RadioImage, scale: int) -> Components:
+    """Return the Gaussians of a scale as they are in the image: narrower, with the same sum."""
     beam = image.geometry.beam_at(found.x, found.y)
     shape = beam + deconvolved(found.shape, found.beam)
     rows = found.rescaled(
@@ -111,8 +116,8 @@ def search_wavelet_scales(
     found = [(fit.islands.pixels, fit.components)]
     found += _search_scales(image, background, fit, settings, is_confined, cores_for(ncores))
     if is_confined:
-        return replace(fit, components=_in_order([rows for _, rows in found]))
-    pixels, components = _combined(found, image.pixels)
+        return replace(fit, components=_stack_by_island([rows for _, rows in found]))
+    pixels, components = _merge_scales(found, image.pixels)
     warnings = shortfall_warnings(image, background, pixels, components) if fit.warnings else ()
     islands = replace(fit.islands, pixels=pixels)
     return replace(fit, islands=islands, components=components, warnings=warnings)
@@ -140,43 +145,64 @@ def _search_scales(
     is_confined: bool,
     cores: int,
 ) -> Iterator[tuple[PixelSets, Components]]:
-    """Yield the islands and Gaussians of each scale. Confined ones lie in the first islands."""
-    first = fit.islands
-    limits = fit.limits._replace(max_beams=_MAX_BEAMS)
+    """Yield the islands and Gaussians of each scale.
+
+    With ``is_confined``, only Gaussians whose centres lie in the islands of ``fit`` are kept.
+    """
+    original = fit.islands
+    limits = fit.limits._replace(max_beams=_MAX_AREA_BEAMS)
     plane = map_planes(np.subtract, image.pixels, background.mean, cores=cores)
     subtract(fit.components.gaussians, plane, cores=cores)
     for scale, geometry in enumerate(_scale_geometries(image, settings), start=1):
         spacing = 2 ** (scale - 1)
         finer = plane
         plane = smoothed(finer, FILTERS[settings.atrous_lpf], spacing, cores)
-        level = image.changed(pixels=plane, geometry=geometry)
-        noise = _scale_noise(level, spacing, background, cores)
+        smoothed_image = image.changed(pixels=plane, geometry=geometry)
+        noise = _scale_noise(smoothed_image, spacing, background, cores)
         if settings.atrous_sum:
             snr = map_planes(np.divide, plane, noise.rms, out=finer, cores=cores)
         else:
-            detail = level.changed(pixels=map_planes(np.subtract, finer, plane, out=finer))
+            detail = smoothed_image.changed(pixels=map_planes(np.subtract, finer, plane, out=finer))
             snr = _scale_noise(detail, spacing, background, cores).snr(detail.pixels, cores)
-        islands = threshold_islands(snr, geometry.beam_area_px, first.thresh_pix, first.settings)
-        new = fit_islands(level, noise, islands, limits, cores).components
+        islands = threshold_islands(
+            snr, geometry.beam_area_px, original.thresh_pix, original.settings
+        )
+        gaussians = fit_islands(smoothed_image, noise, islands, limits, cores).components
         if is_confined:
-            new = replace(new, island=first.pixels.id_at(*np.rint([new.x, new.y]).astype(int)))
-            new = new[new.island >= 0]
-        subtract(new.gaussians, plane, cores=cores)
-        yield islands, _unsmoothed(new, image, scale)
+            gaussians = replace(
+                gaussians,
+                island=original.pixels.id_at(*np.rint([gaussians.x, gaussians.y]).astype(int)),
+            )
+            gaussians = gaussians[gaussians.island >= 0]
+        subtract(gaussians.gaussians, plane, cores=cores)
+        yield islands, _remove_smoothing(gaussians, image, scale)
 
 
-def _in_order(tables: list[Components]) -> Components:
+def _stack_by_island(tables: list[Components]) -> Components:
+    """Return the rows of all tables in one, sorted by island."""
     rows = Components.stacked(tables)
     return rows[np.argsort(rows.island, kind="stable")]
 
 
-def _combined(
+def _merge_scales(
     found: list[tuple[PixelSets, Components]], like: Floats
 ) -> tuple[PixelSets, Components]:
-    """A scale's island counts only if it gave a Gaussian."""
-    fitted = [part.select(np.isin(np.arange(len(part)), rows.island)) for part, rows in found[1:]]
-    islands, tables = merged([found[0][0], *fitted], like), []
-    for part, rows in found:
-        first = part.starts[rows.island]
-        tables.append(replace(rows, island=islands.id_at(part.x[first], part.y[first])))
-    return islands, _in_order(tables)
+    """Return the union of the original islands and those of each scale, and all their Gaussians.
+
+    ``found`` starts with the original fit. An island of a scale counts only if it gave a Gaussian.
+    """
+    fitted = [
+        own_islands.select(np.isin(np.arange(len(own_islands)), rows.island))
+        for own_islands, rows in found[1:]
+    ]
+    original_islands, _ = found[0]
+    islands = merged([original_islands, *fitted], like)
+    tables = []
+    for own_islands, rows in found:
+        first_pixel = own_islands.starts[rows.island]
+        tables.append(
+            replace(
+                rows, island=islands.id_at(own_islands.x[first_pixel], own_islands.y[first_pixel])
+            )
+        )
+    return islands, _stack_by_island(tables)
