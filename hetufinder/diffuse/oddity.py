@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,15 +17,15 @@ from hetufinder.diffuse.settings import DIFFUSE_PENALTY
 from hetufinder.diffuse.tapers import tapered_log_odds
 
 _LEAF_CELLS = 4
-_NEAR_MISS = 9.0  # in log odds: a box that fails by less is tried as a smooth source
-_LENIENCY = 16.0  # of the first stage, whose fixed boxes fit no source well
+_NEAR_MISS_LOG_ODDS = 9.0  # a box that fails by less is tried as a smooth source
+_LENIENCY = 16.0  # log odds given to the first stage, whose fixed boxes fit no source well
 _BLOCK_CELLS = 4
 _BLOCK_SHARE = 0.875  # of the beam's correlation that falls within such a block, on average
 
 
 @dataclass(frozen=True, slots=True)
 class Boxes:
-    """In cells; a parent comes before its children."""
+    """The boxes that hold a source, as (x0, y0, x1, y1) in cells. Parents precede children."""
 
     boxes: Ints
     log_odds: Floats
@@ -33,35 +34,39 @@ class Boxes:
 
 
 def cell_means(plane: Floats, side: int, cores: int = 1) -> Floats:
-    """Means of squares of ``side`` pixels; NaN where over half are blank or off the image."""
-    cells = np.empty((-(-plane.shape[0] // side), -(-plane.shape[1] // side)), np.float32)
-    in_slices(
-        lambda a, b: _means(plane[a * side : b * side], side, cells[a:b]),
-        len(cells),
-        cores,
-        step=128,
-    )
+    """Return the mean of each square of ``side`` pixels; NaN if over half is blank or missing."""
+    rows = math.ceil(plane.shape[0] / side)
+    columns = math.ceil(plane.shape[1] / side)
+    cells = np.empty((rows, columns), np.float32)
+
+    def fill_rows(first: int, last: int) -> None:
+        _fill_cell_means(plane[first * side : last * side], side, cells[first:last])
+
+    in_slices(fill_rows, rows, cores, step=128)
     return cells
 
 
 def lower_half_sigma(values: Floats) -> float:
-    """A standard deviation from the lower half alone, which sources do not reach."""
+    """Return a standard deviation from the values below the median, which sources do not reach."""
     values = values[~np.isnan(values)]
-    return (
-        float(np.ptp(np.quantile(values[:: len(values) // 200_000 + 1], [0.1587, 0.5])))
-        if len(values)
-        else np.nan
-    )
+    if not len(values):
+        return np.nan
+    sample = values[:: len(values) // 200_000 + 1]
+    one_sigma_below, median = np.quantile(sample, [0.1587, 0.5])
+    return float(median - one_sigma_below)
 
 
 def samples_per_cell(cells: Floats) -> float:
-    """Measured, since real noise is often correlated over more than the beam."""
+    """Return the number of independent samples of noise in a cell, at most 1.
+
+    The number is measured from how the noise averages down in blocks of cells, since real noise is
+    often correlated over more than the beam.
+    """
     blocks = cell_means(cells, _BLOCK_CELLS)
     if np.isfinite(blocks).sum() < 30 or not lower_half_sigma(blocks) > 0:
         return 0.5
-    return min(
-        (lower_half_sigma(cells) / lower_half_sigma(blocks) / _BLOCK_CELLS) ** 2 * _BLOCK_SHARE, 1.0
-    )
+    noise_ratio = lower_half_sigma(cells) / lower_half_sigma(blocks)
+    return min((noise_ratio / _BLOCK_CELLS) ** 2 * _BLOCK_SHARE, 1.0)
 
 
 def search_cells(cells: Floats, *, penalty: float = DIFFUSE_PENALTY, cores: int = 1) -> Boxes:
@@ -93,8 +98,10 @@ def find_boxes(
     candidates = np.concatenate(by_shift)
     tree = refined(field, candidates, _LEAF_CELLS)
     tree, log_odds = _with_tapered_sources(tree, candidates, scores)
-    order = np.argsort(-np.prod(tree.boxes[1:, 2:] - tree.boxes[1:, :2], axis=1), kind="stable")
-    parent = np.append(-1, np.argsort(order))[tree.parents[1:][order]]
+    areas = np.prod(tree.boxes[1:, 2:] - tree.boxes[1:, :2], axis=1)
+    order = np.argsort(-areas, kind="stable")
+    new_row = np.append(-1, np.argsort(order))  # of each box of the tree; the root has none
+    parent = new_row[tree.parents[1:][order]]
     return Boxes(tree.boxes[1:][order], log_odds[order], parent, weight)
 
 
@@ -104,12 +111,12 @@ def _with_tapered_sources(tree: Tree, candidates: Ints, scores: Floats) -> tuple
     excess = scores - np.float32(tree.free[0, TOTAL] / tree.free[0, SAMPLES])
     for box in tree.boxes[1:]:
         _blank_around(excess, box)
-    heard = set()
+    tested = set()
     for candidate in sorted(candidates, key=tree.gain, reverse=True):
         gain, box = tree.climbed(candidate)
-        if gain < -_NEAR_MISS or tuple(box) in heard:
+        if gain < -_NEAR_MISS_LOG_ODDS or tuple(box) in tested:
             continue
-        heard.add(tuple(box))
+        tested.add(tuple(box))
         odds = tapered_log_odds(excess, box, tree.field.weight, tree.field.penalty)
         if odds > 0:
             tree = tree.plus(box)
@@ -126,17 +133,21 @@ def _blank_around(excess: Floats, box: Ints) -> None:
 
 
 @kernel
-def _means(plane: Floats, side: int, cells: Floats) -> None:
-    total, count = np.empty(plane.shape[1], np.float32), np.empty(plane.shape[1], np.float32)
+def _fill_cell_means(plane: Floats, side: int, cells: Floats) -> None:
+    """Fill ``cells`` with the means of their pixels, summing down the columns first."""
+    column_sums = np.empty(plane.shape[1], np.float32)
+    column_counts = np.empty(plane.shape[1], np.float32)
     for j in range(len(cells)):
-        total.fill(0)
-        count.fill(0)
+        column_sums.fill(0)
+        column_counts.fill(0)
         for row in plane[j * side : (j + 1) * side]:
             for x in range(len(row)):
-                total[x] += row[x] if row[x] == row[x] else np.float32(0)
-                count[x] += row[x] == row[x]
+                is_blank = math.isnan(row[x])
+                column_sums[x] += np.float32(0) if is_blank else row[x]
+                column_counts[x] += np.float32(0) if is_blank else np.float32(1)
         for i in range(cells.shape[1]):
-            summed = number = 0.0
-            for x in range(i * side, min((i + 1) * side, len(total))):
-                summed, number = summed + total[x], number + count[x]
-            cells[j, i] = summed / number if 2 * number >= side * side else np.nan
+            total = count = 0.0
+            for x in range(i * side, min((i + 1) * side, len(column_sums))):
+                total += column_sums[x]
+                count += column_counts[x]
+            cells[j, i] = total / count if 2 * count >= side * side else np.nan

@@ -31,6 +31,8 @@ SHARP_EDGES = 7.4
 
 
 class Field(NamedTuple):
+    """An image of normal scores, in the form from which any box can be scored quickly."""
+
     tables: Floats  # (rows + 1, columns + 1, SUMS) summed-area tables
     weight: float  # independent samples in a cell
     penalty: float  # on top of the prior for a box's size
@@ -45,6 +47,7 @@ def normal_scores(cells: Floats) -> Floats:
 
 
 def summed_field(scores: Floats, weight: float, penalty: float) -> Field:
+    """Return the field of these scores. A cell holds ``weight`` independent samples."""
     tables = np.zeros((len(scores) + 1, scores.shape[1] + 1, SUMS))
     tables[1:, 1:, SAMPLES] = ~np.isnan(scores)
     tables[1:, 1:, TOTAL] = np.nan_to_num(scores)
@@ -55,8 +58,12 @@ def summed_field(scores: Floats, weight: float, penalty: float) -> Field:
 
 @kernel
 def add_sums(field: Field, box: Ints, sign: float, sums: Floats) -> None:
+    """Add ``sign`` times the samples and total score of ``box`` to ``sums``."""
     tables = field.tables
-    x0, y0, x1, y1 = box[0], box[1], box[2], box[3]
+    x0 = box[0]
+    y0 = box[1]
+    x1 = box[2]
+    y1 = box[3]
     for k in range(SUMS):
         inside = tables[y1, x1, k] - tables[y0, x1, k] - tables[y1, x0, k] + tables[y0, x0, k]
         sums[k] += sign * field.weight * inside

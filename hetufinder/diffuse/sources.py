@@ -1,4 +1,4 @@
-"""Diffuse sources: searching what the other sources leave, and taking a place among them."""
+"""Diffuse sources: searching the residual with Oddity, and adding what it finds to the rest."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ from hetufinder.sky.gaussians import area_of, deconvolved, subtract
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.pixel_sets import PixelSets
 
-_CELL_FWHM = 1.3
+_CELL_FWHM = 1.3  # the side of a cell
 _CLOUD_BEAMS = 100  # the least area of an island that may be the bright middle of a diffuse source
-_GALAXY_SCORE = 0.8
+_GALAXY_SCORE = 0.8  # an extended source whose class is surer than this is never absorbed
 _MESH_BEAMS = 250  # the background is level over this, far wider than a source
 _LEAST_SIGMA = 3.0  # of a source's flux
 
@@ -38,9 +38,9 @@ class DiffuseSources:
     """What Oddity found. A source's flux leaves out that of the sources nested in it."""
 
     physical: PhysicalSources  # all of the image's, with the diffuse ones last
-    boxes: Ints  # of those last ones, in pixels
+    boxes: Ints  # (x0, y0, x1, y1) of each diffuse source, in pixels
     log_odds: Floats
-    parent: Ints  # among those; -1 for none
+    parent: Ints  # the diffuse source that each is nested in; -1 for none
 
     def __len__(self) -> int:
         return len(self.parent)
@@ -49,12 +49,15 @@ class DiffuseSources:
         return f"<DiffuseSources: {len(self)}>"
 
 
-def _clouds(image: RadioImage, physical: PhysicalSources) -> Flags:
+def _is_cloud(image: RadioImage, physical: PhysicalSources) -> Flags:
+    """Return which sources are large and no clear radio galaxy, so may be diffuse emission."""
     galaxy = np.isin(physical.label, np.delete(CLASSES, COMPACT)) & (physical.score > _GALAXY_SCORE)
     return ~galaxy & (physical.masks.areas > _CLOUD_BEAMS * image.geometry.beam_area_px)
 
 
-def _subtract_level(image: RadioImage, plane: Floats, background: Background, cores: int) -> None:
+def _subtract_background(
+    image: RadioImage, plane: Floats, background: Background, cores: int
+) -> None:
     """Subtract a background that cannot absorb the sources, unless the user has chosen one."""
     mean_map = background.settings.mean_map
     if mean_map == "map" or background.is_supplied:
@@ -72,19 +75,15 @@ def _subtract_level(image: RadioImage, plane: Floats, background: Background, co
             plane -= mesh.sampled(mesh.mean, np.arange(columns), np.arange(rows), cores, plane)
 
 
-def _in_pixels(owner: Ints, side: int, plane: Floats) -> tuple[Ints, Ints]:
-    """Flat index and owner of each pixel of the owned cells that is not blank."""
+def _pixels_of_cells(owner: Ints, side: int, plane: Floats) -> tuple[Ints, Ints]:
+    """Return the flat index and the source of each measured pixel in the cells that have one."""
     cell = np.flatnonzero(owner >= 0)
     dy, dx = np.indices((side, side)).reshape(2, -1)
-    y, x = (
-        side * (cell // owner.shape[1])[:, None] + dy,
-        side * (cell % owner.shape[1])[:, None] + dx,
-    )
+    y = side * (cell // owner.shape[1])[:, None] + dy
+    x = side * (cell % owner.shape[1])[:, None] + dx
     inside = (y < plane.shape[0]) & (x < plane.shape[1])
-    index, cell = (
-        (y * plane.shape[1] + x)[inside],
-        np.broadcast_to(cell[:, None], inside.shape)[inside],
-    )
+    index = (y * plane.shape[1] + x)[inside]
+    cell = np.broadcast_to(cell[:, None], inside.shape)[inside]
     known = ~np.isnan(plane.ravel()[index])
     return index[known], owner.ravel()[cell[known]]
 
@@ -131,11 +130,11 @@ def find_diffuse_sources(
     settings = or_default(settings, DiffuseSettings)
     image.check_grid(physical.masks.size, "sources")
     cores = cores_for(ncores)
-    clouds = _clouds(image, physical)
-    solid = ~clouds[physical.of_source[sources.of_gaussian]]
-    plane = subtract(fit.components.gaussians[solid], copy_plane(image.pixels), cores=cores)
-    plane.ravel()[physical.masks.select(~physical.has_gaussian_fit & ~clouds).index] = np.nan
-    _subtract_level(image, plane, background, cores)
+    is_cloud = _is_cloud(image, physical)
+    is_subtracted = ~is_cloud[physical.of_source[sources.of_gaussian]]
+    plane = subtract(fit.components.gaussians[is_subtracted], copy_plane(image.pixels), cores=cores)
+    plane.ravel()[physical.masks.select(~physical.has_gaussian_fit & ~is_cloud).index] = np.nan
+    _subtract_background(image, plane, background, cores)
     side = max(round(_CELL_FWHM * math.sqrt(image.geometry.beam_area_px / 1.133)), 1)
     cells = cell_means(map_planes(np.divide, plane, background.rms), side, cores)
     if np.isnan(cells).all():
@@ -144,41 +143,47 @@ def find_diffuse_sources(
     shapes = shapes_of(cells, found)
 
     # A cloud goes to the diffuse source at its peak; pixels of any other source stay its own.
-    x, y = np.rint(physical.xy.T).astype(int).clip(0, np.subtract(plane.shape[::-1], 1)[:, None])
-    absorber = np.where(clouds, shapes.owner[y // side, x // side], -1)
+    last_xy = np.subtract(plane.shape[::-1], 1)
+    x, y = np.rint(physical.xy.T).astype(int).clip(0, last_xy[:, None])
+    absorber = np.where(is_cloud, shapes.owner[y // side, x // side], -1)
     plane.ravel()[physical.masks.select(absorber < 0).index] = np.nan
-    plane.ravel()[physical.apertures.select(~physical.has_gaussian_fit & (absorber < 0)).index] = (
-        np.nan
-    )
-    index, owner = _in_pixels(shapes.owner, side, plane)
-    taken = physical.masks.select(absorber >= 0)
-    index, first = np.unique(np.append(taken.index, index), return_index=True)
-    owner = np.append(absorber[absorber >= 0][taken.ids], owner)[first]
+    unfitted = physical.apertures.select(~physical.has_gaussian_fit & (absorber < 0))
+    plane.ravel()[unfitted.index] = np.nan
+    index, owner = _pixels_of_cells(shapes.owner, side, plane)
+    absorbed = physical.masks.select(absorber >= 0)
+    index, first = np.unique(np.append(absorbed.index, index), return_index=True)
+    owner = np.append(absorber[absorber >= 0][absorbed.ids], owner)[first]
 
-    count, values = len(shapes.box), np.nan_to_num(plane.ravel()[index]).astype(float)
+    count = len(shapes.box)
+    values = np.nan_to_num(plane.ravel()[index]).astype(float)
     rms = background.rms[np.unravel_index(index, plane.shape)]
-    variance = (
-        np.bincount(owner, rms**2, count) * side**2 * np.nanvar(cells.clip(-2, 2)) / found.weight
-    )
+    cell_variance = np.nanvar(cells.clip(-2, 2))
+    variance = np.bincount(owner, rms**2, count) * side**2 * cell_variance / found.weight
     total = np.bincount(owner, values, count).astype(float)
-    beneath = shapes.pedestal * np.bincount(owner, rms, count)  # belongs to the parent
-    total += np.bincount(shapes.parent.clip(0), beneath, count) - beneath
-    real = total > _LEAST_SIGMA * np.sqrt(variance)
-    real[absorber[absorber >= 0]] = True
-    renumbered = np.append(np.cumsum(real) - 1, -1)
-    masks = PixelSets.from_labels(plane.shape, index[real[owner]], renumbered[owner[real[owner]]])
-    surface = np.maximum(shapes.surface[masks.y // side, masks.x // side], 1e-3) * masks.values(
-        background.rms
+    pedestal_sum = shapes.pedestal * np.bincount(owner, rms, count)  # belongs to the parent
+    total += np.bincount(shapes.parent.clip(0), pedestal_sum, count) - pedestal_sum
+    is_kept = total > _LEAST_SIGMA * np.sqrt(variance)
+    is_kept[absorber[absorber >= 0]] = True
+
+    renumbered = np.append(np.cumsum(is_kept) - 1, -1)  # the last entry keeps -1 as -1
+    on_kept = is_kept[owner]
+    masks = PixelSets.from_labels(plane.shape, index[on_kept], renumbered[owner[on_kept]])
+    surface_sigma = np.maximum(shapes.surface[masks.y // side, masks.x // side], 1e-3)
+    surface = surface_sigma * masks.values(background.rms)
+    components = _measure_diffuse(
+        image, background, masks, total[is_kept], surface, variance[is_kept]
     )
-    rows = _measured(image, background, masks, total[real], surface, variance[real])
-    parent = np.where(np.append(real, False)[shapes.parent], renumbered[shapes.parent], -1)[real]
-    boxes = np.minimum(side * found.boxes[shapes.box[real]], plane.shape[::-1] * 2)
-    log_odds = found.log_odds[shapes.box[real]]
-    everything = _joined(physical, renumbered[absorber], masks, rows, surface, log_odds)
+    has_kept_parent = np.append(is_kept, False)[shapes.parent]
+    parent = np.where(has_kept_parent, renumbered[shapes.parent], -1)[is_kept]
+    boxes = np.minimum(side * found.boxes[shapes.box[is_kept]], plane.shape[::-1] * 2)
+    log_odds = found.log_odds[shapes.box[is_kept]]
+    everything = _append_diffuse(
+        physical, renumbered[absorber], masks, components, surface, log_odds
+    )
     return DiffuseSources(everything, boxes, log_odds, parent)
 
 
-def _measured(
+def _measure_diffuse(
     image: RadioImage,
     background: Background,
     masks: PixelSets,
@@ -186,6 +191,10 @@ def _measured(
     surface: Floats,
     variance: Floats,
 ) -> Components:
+    """Return the table of the diffuse sources, with the moments of their smoothed ``surface``.
+
+    ``total`` is the sum of each source's pixels in Jy/beam, and ``variance`` is that of the sum.
+    """
     shapes = moments(masks.x, masks.y, 0.0, surface, masks.ids)
     beam = image.geometry.beam_at(*shapes[:, :2].T)
     shapes[:, 2:] = beam + deconvolved(shapes[:, 2:], beam)
@@ -196,24 +205,28 @@ def _measured(
     )
 
 
-def _joined(
+def _append_diffuse(
     physical: PhysicalSources,
     absorber: Ints,
     masks: PixelSets,
-    rows: Components,
+    components: Components,
     surface: Floats,
-    odds: Floats,
+    log_odds: Floats,
 ) -> PhysicalSources:
+    """Return the physical sources that were not absorbed, followed by the diffuse sources.
+
+    ``absorber`` is the diffuse source that takes over each physical source, or -1 for none.
+    """
     stays = absorber < 0
     new_id = np.where(stays, np.cumsum(stays) - 1, stays.sum() + absorber)
     return PhysicalSources(
         masks=physical.masks.select(stays).followed_by(masks),
         apertures=physical.apertures.select(stays).followed_by(masks),
         label=np.append(physical.label[stays], [DIFFUSE] * len(masks)),
-        score=np.append(physical.score[stays], 1 / (1 + np.exp(-odds.clip(-50)))),
-        components=Components.stacked([physical.components[stays], rows]),
+        score=np.append(physical.score[stays], 1 / (1 + np.exp(-log_odds.clip(-50)))),
+        components=Components.stacked([physical.components[stays], components]),
         has_gaussian_fit=np.append(physical.has_gaussian_fit[stays], np.zeros(len(masks), bool)),
-        xy=np.vstack([physical.xy[stays], np.column_stack([rows.x, rows.y])]),
+        xy=np.vstack([physical.xy[stays], np.column_stack([components.x, components.y])]),
         of_source=new_id[physical.of_source],
         of_island=new_id[physical.of_island],
         surface=surface,

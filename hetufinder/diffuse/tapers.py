@@ -1,4 +1,4 @@
-"""Oddity's third stage: a second hearing for boxes that just fail, with a smooth profile.
+"""Oddity's third stage: testing the boxes that just fail again, with a smooth profile.
 
 Real halos fade outwards. A box catches only 0.89 of such a source's significance, and its sharp
 edges also fit noise more freely than a Gaussian taper does.
