@@ -5,10 +5,12 @@ from astropy.io import fits
 from astropy.wcs import WCS
 from scipy.optimize import minimize
 
-from skies import PIXEL_DEG, RMS, blob, covariance, header, noise, run, table
+from skies import PIXEL_DEG, RMS, blob, covariance, cube, header, noise, run, table
 
 GAP = 64
 APERTURE_PX = 9
+SPECTRAL_INDEX = -0.7
+STOKES_SHARES = {"I": 1.0, "Q": 0.4, "U": 0.3, "V": 0.3}
 # The x offset, flux and intrinsic shape of each part of a source.
 CASES = {
     "Point, 12 sigma": [(0, 12 * RMS, (0, 0, 0))],
@@ -104,4 +106,37 @@ def pull_spreads(parts, seed, beam, count):
         ("pa", truth["PA"]),
     ):
         spreads[f"err_{name}"] = spread(hetu[name], value, hetu[f"err_{name}"], name == "pa")
+    return spreads
+
+
+def cube_pull_spreads(parts, seed, beam, count):
+    """Return the spread of the pulls of the source list's spectral and polarisation columns."""
+    stamp = sum(blob((GAP, GAP), GAP / 2 + dx, GAP / 2, *rest, beam) for dx, *rest in parts)
+    sky = np.tile(stamp, (count, count))
+    hertz = 1.0e9 + 1e8 * np.arange(4)
+    spectrum = hertz**SPECTRAL_INDEX / np.mean(hertz**SPECTRAL_INDEX)
+    seeds = iter(range(100 * seed, 100 * seed + 16))
+    planes = [
+        [share * level * sky + noise(sky.shape, next(seeds), beam) for level in spectrum]
+        for share in STOKES_SHARES.values()
+    ]
+    image = run(cube(planes, beam=beam), spectralindex_do=True, polarisation_do=True, pi_fit=False)
+    rows = table(image, incl_chan=True)
+    flux = sum(part[1] for part in parts)
+    rows = rows[rows["Total_flux"] > flux / 2]
+    _, q, u, v = STOKES_SHARES.values()
+    truth = {f"Total_{name}": STOKES_SHARES[name] * flux for name in "QUV"}
+    truth["Spec_Indx"] = SPECTRAL_INDEX
+    truth["Total_flux_ch1"] = spectrum[0] * flux
+    truth["Linear_Pol_Ang"] = np.degrees(np.arctan2(u, q)) / 2
+    spreads = {
+        f"E_{name}": spread(rows[name], value, rows[f"E_{name}"]) for name, value in truth.items()
+    }
+    fractions = {
+        "Linear_Pol_frac": np.hypot(q, u),
+        "Circ_Pol_Frac": abs(v),
+        "Total_Pol_Frac": np.linalg.norm([q, u, v]),
+    }
+    for name, value in fractions.items():
+        spreads[f"Ehigh_{name}"] = spread(rows[name], value, rows[f"Ehigh_{name}"])
     return spreads

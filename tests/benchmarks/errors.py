@@ -1,7 +1,8 @@
 """Do the quoted errors match the scatter about the truth? Prints the spread of each column's pulls.
 
 A pull is (measured - true) / quoted error, and its spread is the standard deviation of the pulls
-within 5. Each case is a grid of 576 equal sources, found at default settings.
+within 5. Each case is a grid of 576 equal sources, or 256 in a cube, found at
+default settings.
 """
 
 import argparse
@@ -11,7 +12,7 @@ from contextlib import chdir
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from pulls import CASES, pull_spreads
+from pulls import CASES, cube_pull_spreads, pull_spreads
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -21,6 +22,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         spreads = {
             name: pull_spreads(parts, args.seed, tuple(args.beam), count=24)
+            | cube_pull_spreads(parts, args.seed, tuple(args.beam), count=16)
             for name, parts in CASES.items()
         }
     print("| Column | " + " | ".join(spreads) + " |")
