@@ -43,17 +43,17 @@ class Beam:
         unit = ""
         if isinstance(major, u.Quantity):
             unit = "pix" if major.unit == u.pix else "deg"
+        if minor is None:
+            minor = major
         try:
-            axes = [
-                u.Quantity(one, unit or "deg").value
-                for one in (major, major if minor is None else minor)
-            ]
-            numbers = *map(float, axes), float(u.Quantity(pa, u.deg).value)
+            major = float(u.Quantity(major, unit or "deg").value)
+            minor = float(u.Quantity(minor, unit or "deg").value)
+            pa = float(u.Quantity(pa, u.deg).value)
         except (ValueError, TypeError):
             raise InputError("A beam's axes must be angles, or both be in pixels.") from None
-        if not (numbers[0] > 0 and numbers[1] > 0):
-            raise InputError(f"A beam needs positive axes, not {numbers[0]} and {numbers[1]}.")
-        for name, value in zip(self.__slots__, (*numbers, unit), strict=True):
+        if not (major > 0 and minor > 0):
+            raise InputError(f"A beam needs positive axes, not {major} and {minor}.")
+        for name, value in zip(self.__slots__, (major, minor, pa, unit), strict=True):
             object.__setattr__(self, name, value)
 
     @property
@@ -70,14 +70,13 @@ class Beam:
 
 
 def mean_beam(beams: Sequence[Beam], weights: Floats) -> Beam:
-    """The beam of a weighted mean of planes. It has their mean area, which keeps fluxes right."""
+    """Return the beam of a weighted mean of planes. Its area is the mean, to keep fluxes right."""
     if len(set(beams)) == 1:
         return beams[0]
     shape = np.average([beam.shape for beam in beams], axis=0, weights=weights)
     beam = Beam(*map(float, ellipse_of(shape)))
-    return beam.scaled(
-        math.sqrt(np.average([b.area_sr for b in beams], weights=weights) / beam.area_sr)
-    )
+    mean_area_sr = np.average([one.area_sr for one in beams], weights=weights)
+    return beam.scaled(math.sqrt(mean_area_sr / beam.area_sr))
 
 
 def as_beam(beam: Any, *, in_pixels: bool) -> Beam:

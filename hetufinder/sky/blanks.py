@@ -16,20 +16,20 @@ from hetufinder.sky.geometry import Geometry
 _FLAT_PX = 8  # the side of the blocks in which flat regions are looked for
 _LEAST_FLAT_BLOCKS = 4
 _WINDOW_PX = 5  # over which a pixel's surroundings must be flat
-_FLATTER = 15.0  # times than the noise beside it, for a region to be padding
-_SKY_BLOCKS = 32  # along the image's longer side
-_HORIZON_PX = 1.5
+_FLATNESS_RATIO = 15.0  # padding is this many times flatter than the noise beside it
+_SKY_BLOCKS = 32  # the blocks that are tested for being off the sky, along the image's longer side
+_HORIZON_PX = 1.5  # pixels this near to the edge of the projection are blanked too
 
 
-def _in_3x3(flags: Flags, beyond_edge: bool) -> np.ndarray:
-    """How many of each pixel's 3x3 are set."""
+def _count_3x3(flags: Flags, beyond_edge: bool) -> np.ndarray:
+    """Return how many flags are set in the 3x3 pixels around each pixel."""
     padded = np.pad(flags, 1, constant_values=beyond_edge).view(np.uint8)
     rows = padded[:-2] + padded[1:-1] + padded[2:]
     return rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:]
 
 
 def _fill_values(plane: Floats) -> Floats:
-    """Values that fill whole regions, as a mosaic's border does. A saturated peak is not one."""
+    """Return the values that fill whole regions, such as a mosaic's border, but not a peak."""
     sample = plane[2::_FLAT_PX, 2::_FLAT_PX]
     first = sample[:-1, :-1]
     flat = (first == sample[1:, :-1]) & (first == sample[:-1, 1:]) & (first == sample[1:, 1:])
@@ -40,7 +40,7 @@ def _fill_values(plane: Floats) -> Floats:
 
 
 def blank_unmeasured(plane: Floats, limit: float | None) -> None:
-    """Blank infinities, regions of zeros or of a fill value, and those nearer zero than ``limit``.
+    """Blank infinities, and regions that are zero, a fill value or nearer to zero than ``limit``.
 
     A lone zero stays: images stored as integers have many.
     """
@@ -49,18 +49,18 @@ def blank_unmeasured(plane: Floats, limit: float | None) -> None:
         if count_pixels(partial(np.equal, value), plane):
             _blank_where(partial(_is_filled, value=value), plane)
     if limit:
-        _blank_where(lambda band: _in_3x3(np.abs(band) < limit, False) >= 5, plane)
+        _blank_where(lambda band: _count_3x3(np.abs(band) < limit, False) >= 5, plane)
 
 
 def _is_filled(band: Floats, value: float) -> Flags:
     """Return the pixels of ``value`` that are in a 3x3 of nothing else."""
     filled = band == value
-    inside = _in_3x3(filled | np.isnan(band), True) == 9
-    return filled & (_in_3x3(inside, False) > 0)
+    inside = _count_3x3(filled | np.isnan(band), True) == 9
+    return filled & (_count_3x3(inside, False) > 0)
 
 
-def _near_pixels(test: Callable[[Floats], Array], plane: Floats, dtype: DTypeLike) -> Array:
-    """Return ``test`` of a plane, where each pixel's answer depends only on those near it."""
+def _apply_in_bands(test: Callable[[Floats], Array], plane: Floats, dtype: DTypeLike) -> Array:
+    """Return ``test(plane)``, computed in bands. Each answer must depend only on nearby pixels."""
     result = zeros_like(plane, dtype)
 
     def fill(rows: slice) -> None:
@@ -73,7 +73,7 @@ def _near_pixels(test: Callable[[Floats], Array], plane: Floats, dtype: DTypeLik
 
 
 def _blank_where(test: Callable[[Floats], Flags], plane: Floats) -> None:
-    np.copyto(plane, np.nan, where=_near_pixels(test, plane, bool))
+    np.copyto(plane, np.nan, where=_apply_in_bands(test, plane, bool))
 
 
 def blank_flat_border(plane: Floats) -> int:
@@ -96,7 +96,7 @@ def blank_flat_border(plane: Floats) -> int:
     if noisy.sum() < _LEAST_FLAT_BLOCKS:
         return 0
     typical = spans[noisy][:: noisy.sum() // 10_000 + 1]
-    flat = spans < np.quantile(typical, 0.9) / _FLATTER
+    flat = spans < np.quantile(typical, 0.9) / _FLATNESS_RATIO
     # A block of noise is sometimes flat by chance, but not four in a row.
     if not any((own[3:] & own[2:-1] & own[1:-2] & own[:-3]).any() for own in (flat, flat.T)):
         return 0
@@ -124,19 +124,19 @@ def _blank_padding(plane: Floats) -> int:
     """Blank flat regions that reach the edge and end abruptly at noise, and return their area."""
     from scipy import ndimage
 
-    span = _near_pixels(_signed_span, plane, np.float32)
+    span = _apply_in_bands(_signed_span, plane, np.float32)
     sample = span[::3, :: max(span.size // 10**7, 3)]
-    limit = np.quantile(sample[sample > 0], 0.9) / _FLATTER
+    limit = np.quantile(sample[sample > 0], 0.9) / _FLATNESS_RATIO
 
     def is_flat(band: Floats) -> Flags:
         return ndimage.maximum_filter(np.abs(band) < limit, _WINDOW_PX) & ~np.isnan(band)
 
     def is_at_edge(band: Floats) -> Flags:
-        return _in_3x3(np.isnan(band), True) > 0
+        return _count_3x3(np.isnan(band), True) > 0
 
     regions = zeros_like(plane, np.int32)
-    ndimage.label(_near_pixels(is_flat, span, bool), output=regions)
-    at_edge = _near_pixels(is_at_edge, plane, bool)
+    ndimage.label(_apply_in_bands(is_flat, span, bool), output=regions)
+    at_edge = _apply_in_bands(is_at_edge, plane, bool)
     count = 0
     for number, box in enumerate(ndimage.find_objects(regions), start=1):
         box = tuple(slice(max(side.start - _FLAT_PX, 0), side.stop + _FLAT_PX) for side in box)
@@ -149,7 +149,8 @@ def _blank_padding(plane: Floats) -> int:
         beside = beside[~np.isnan(beside)]
         if not len(beside) or np.mean(beside > 0) < 0.2:
             continue
-        if np.median(np.abs(beside)) > _FLATTER * np.median(np.abs(span[box][::step][own[::step]])):
+        inside = span[box][::step][own[::step]]
+        if np.median(np.abs(beside)) > _FLATNESS_RATIO * np.median(np.abs(inside)):
             np.copyto(plane[box], np.nan, where=own)
             count += int(own.sum())
     return count
@@ -167,11 +168,11 @@ def blank_off_sky(plane: Floats, geometry: Geometry) -> int:
     # The corners of large blocks show where pixels must be looked at one by one.
     side = max(math.ceil(max(plane.shape) / _SKY_BLOCKS), _FLAT_PX)
     ys, xs = (np.append(np.arange(0, length, side), length) for length in plane.shape)
-    corner_is_off = is_off_sky(*np.meshgrid(_reaching_out(xs), _reaching_out(ys)))
+    corner_is_off = is_off_sky(*np.meshgrid(_extend_past_edges(xs), _extend_past_edges(ys)))
     if not corner_is_off.any():
         return 0
-    off_nearby = _in_3x3(corner_is_off, False) > 0
-    on_nearby = _in_3x3(~corner_is_off, False) > 0
+    off_nearby = _count_3x3(corner_is_off, False) > 0
+    on_nearby = _count_3x3(~corner_is_off, False) > 0
     count = 0
     for row, column in np.argwhere(off_nearby[:-1, :-1] | off_nearby[1:, 1:]):
         block = plane[ys[row] : ys[row + 1], xs[column] : xs[column + 1]]
@@ -185,7 +186,7 @@ def blank_off_sky(plane: Floats, geometry: Geometry) -> int:
     return count
 
 
-def _reaching_out(cuts: Ints) -> Floats:
+def _extend_past_edges(cuts: Ints) -> Floats:
     """Return the cuts with the two outer ones moved beyond the image, by the horizon's margin."""
     return np.concatenate([[-_HORIZON_PX], cuts[1:-1], [cuts[-1] - 1 + _HORIZON_PX]])
 
@@ -198,14 +199,14 @@ def cut_level(plane: Floats) -> float | None:
     if np.fmin.reduce(plane[::_FLAT_PX], axis=None) < 0 or np.fmin.reduce(plane, axis=None) < 0:
         return None
     kept = plane > 0
-    beside_blanks = plane[kept & (_in_3x3(np.isnan(plane), False) > 0)]
+    beside_blanks = plane[kept & (_count_3x3(np.isnan(plane), False) > 0)]
     if len(beside_blanks) < 30 or np.median(beside_blanks) > np.quantile(plane[kept], 0.45):
         return None
     return float(plane[kept].min())
 
 
 def measured_window(plane: Floats) -> tuple[slice, slice] | None:
-    """The smallest box that holds every pixel that is not blank."""
+    """Return the smallest box that holds every pixel that is not blank, or None if all are."""
     rows, columns = (np.flatnonzero(~np.isnan(np.fmax.reduce(plane, axis))) for axis in (1, 0))
     if not len(rows):
         return None
@@ -213,5 +214,5 @@ def measured_window(plane: Floats) -> tuple[slice, slice] | None:
 
 
 def is_clipped(levels: Floats) -> bool:
-    """Whether the noise was cut away, which leaves most of a picture at zero."""
+    """Return whether the noise was cut away, which leaves most of a picture at zero."""
     return bool(np.mean(levels == 0) > 0.5)

@@ -16,5 +16,5 @@ LOG_EXPONENT = 1000
 
 
 def cool_colours(count: int) -> Floats:
-    """(count, 3) red, green and blue from 0 to 1."""
+    """Return the colour map as (count, 3) red, green and blue, from 0 to 1."""
     return np.column_stack([np.interp(np.linspace(0, 1, count), *knots) for knots in _COOL])

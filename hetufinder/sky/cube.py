@@ -17,6 +17,8 @@ _SAMPLE_PIXELS = 2**24
 
 @dataclass(frozen=True)
 class Cube:
+    """An image's channels and Stokes parameters, and the way to read each plane."""
+
     read_plane: Callable[[int, str], Floats]  # a new plane in Jy/beam, by channel and Stokes
     beams: tuple[Beam | None, ...]  # of each channel; None for a dead one
     weights: dict[int, float]  # of the channels that were averaged to make the image

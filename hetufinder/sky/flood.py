@@ -32,15 +32,23 @@ def merged(parts: Sequence[PixelSets], like: Floats | None = None) -> PixelSets:
 def flood(
     snr: Floats, columns: int, edge: float, peak: float, bound: int, seen: Flags
 ) -> tuple[Ints, Ints]:
-    """Flat index and region of each pixel of ``connected``; there are at most ``bound``."""
+    """Return the flat index and region of each pixel that `connected` finds in a flat plane.
+
+    ``bound`` is an upper limit on the number of pixels. ``seen`` starts all False and is
+    overwritten.
+    """
     rows = len(snr) // columns
-    index, ids = np.empty(bound, np.int64), np.empty(bound, np.int64)
-    count = done = island = 0
+    index = np.empty(bound, np.int64)
+    ids = np.empty(bound, np.int64)
+    count = 0  # the pixels found so far
+    done = 0  # those of them whose neighbours have been visited
+    island = 0
     low = np.float32(edge)
     for seed in range(len(snr)):
         if not (snr[seed] > peak and snr[seed] >= low) or seen[seed]:
             continue
-        index[count], seen[seed] = seed, True
+        index[count] = seed
+        seen[seed] = True
         count += 1
         while done < count:
             y, x = divmod(index[done], columns)
@@ -49,7 +57,8 @@ def flood(
             for v in range(max(y - 1, 0), min(y + 2, rows)):
                 for at in range(v * columns + max(x - 1, 0), v * columns + min(x + 2, columns)):
                     if snr[at] >= low and not seen[at]:
-                        index[count], seen[at] = at, True
+                        index[count] = at
+                        seen[at] = True
                         count += 1
         island += 1
     return index[:count], ids[:count]

@@ -1,7 +1,7 @@
 """Where pixels lie on the sky. Sizes, angles and the beam all go through the local Jacobian.
 
 Offsets on the sky are in degrees towards the west and the north, so that they share the angle
-convention of ``image.gaussians``.
+convention of ``sky.gaussians``.
 """
 
 from __future__ import annotations
@@ -27,12 +27,13 @@ _ROUND = np.array([1.0, 0.0, 1.0])
 
 
 def unit_vectors(lon_deg: Floats, lat_deg: Floats) -> Floats:
+    """Return (..., 3) Cartesian unit vectors towards points on the sky."""
     lon, lat = np.deg2rad(lon_deg), np.deg2rad(lat_deg)
     return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
 
 
 def _inverse(matrix: Floats) -> Floats:
-    """Like numpy's for 2x2 matrices, but a singular one gives NaN."""
+    """Return the inverses of 2x2 matrices. A singular matrix gives NaN, not an error."""
     (a, b), (c, d) = np.moveaxis(matrix, (-2, -1), (0, 1))
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.moveaxis(np.array([[d, -b], [-c, a]]) / (a * d - b * c), (0, 1), (-2, -1))
@@ -40,7 +41,10 @@ def _inverse(matrix: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Geometry:
-    """``wcs`` has two axes, longitude first; a picture has none, and its beam is in pixels."""
+    """An image's size, sky coordinates and beam.
+
+    ``wcs`` has two axes, longitude first. A picture has no ``wcs``, and its beam is in pixels.
+    """
 
     wcs: WCS | None
     size: tuple[int, int]  # rows, columns
@@ -61,6 +65,7 @@ class Geometry:
 
     @cached_property
     def native_frame(self) -> BaseCoordinateFrame:
+        """The frame of the image's own axes, which is equatorial or Galactic."""
         if self.wcs is None:
             return FK5()
         try:
@@ -92,13 +97,14 @@ class Geometry:
         return replace(self, force_j2000=True)
 
     def to_sky(self, x: ArrayLike, y: ArrayLike, *, native: bool = False) -> tuple[Floats, Floats]:
-        """RA and Dec in degrees, or with ``native`` the image's own longitude and latitude."""
+        """Return RA and Dec, or with ``native`` the image's own coordinates, in degrees."""
         if self.wcs is None:
             return np.full(np.shape(x), np.nan), np.full(np.shape(y), np.nan)
         lon, lat = self.wcs.all_pix2world(np.asarray(x, float), np.asarray(y, float), 0)
         return (lon % 360, lat) if native else self.from_native(lon, lat)
 
     def from_native(self, lon_deg: Floats, lat_deg: Floats) -> tuple[Floats, Floats]:
+        """Return RA and Dec in degrees, from the image's own longitude and latitude."""
         if self.frame.is_equivalent_frame(self.native_frame):
             return lon_deg % 360, lat_deg
         here = SkyCoord(lon_deg, lat_deg, unit="deg", frame=self.native_frame)
@@ -106,28 +112,32 @@ class Geometry:
         return there.spherical.lon.deg, there.spherical.lat.deg
 
     def to_pixels(self, ra_deg: ArrayLike, dec_deg: ArrayLike) -> tuple[Floats, Floats]:
+        """Return the pixel coordinates x and y, counted from 0, of points on the sky."""
         if self.wcs is None:
             raise InputError("A picture has no sky coordinates, so it cannot take RA and Dec.")
         return self.wcs.world_to_pixel(SkyCoord(ra_deg, dec_deg, unit="deg", frame=self.frame))
 
     def jacobian(self, x: ArrayLike, y: ArrayLike, *, native: bool = False) -> Floats:
-        """(..., 2, 2) matrices from pixel offsets to sky offsets."""
+        """Return (..., 2, 2) matrices from pixel offsets to degrees west and north."""
         dx, dy = _STEP_PX * np.array([[0, 1, -1, 0, 0], [0, 0, 0, 1, -1]])
         lon, lat = self.to_sky(np.add.outer(x, dx), np.add.outer(y, dy), native=native)
         points = unit_vectors(lon, lat)
         steps = np.rad2deg(points[..., 1::2, :] - points[..., 2::2, :]) / (2 * _STEP_PX)
         lon, lat = lon[..., 0], lat[..., 0]
-        axes = np.stack([unit_vectors(lon - 90, 0 * lat), unit_vectors(lon, lat + 90)], axis=-2)
-        return axes @ np.swapaxes(steps, -1, -2)
+        west = unit_vectors(lon - 90, 0 * lat)
+        north = unit_vectors(lon, lat + 90)
+        return np.stack([west, north], axis=-2) @ np.swapaxes(steps, -1, -2)
 
     @cached_property
     def beam_is_in_pixels(self) -> bool:
-        """Imagers restore with one beam in pixels. A mosaic has one beam on the sky.
+        """Whether the beam is constant in pixels, as an imager's is, or on the sky, as a mosaic's.
 
-        SIN and NCP are an imager's, unless they are drawn about a pole that is far away.
+        A SIN or NCP image is taken to be an imager's, unless it is projected about a distant pole.
         """
-        if self.wcs is None or self.beam_frame:
-            return self.wcs is None or self.beam_frame == "pixels"
+        if self.wcs is None:
+            return True
+        if self.beam_frame:
+            return self.beam_frame == "pixels"
         axes = self.wcs.wcs
         from_centre_deg = np.hypot(*((axes.crpix - np.divide(self.size[::-1], 2)) * self.pixel_deg))
         regridded = abs(axes.crval[1]) == 90 and from_centre_deg > _FAR_FROM_POLE_DEG
@@ -146,6 +156,7 @@ class Geometry:
             return self.beam.shape
         if self.beam_is_in_pixels:
             return self._sky_beam_in_pixels(*(self.wcs.wcs.crpix - 1))
+        # The centre may be off the sky, so take the nearest point of a 9x9 grid that is on it.
         v, u = np.mgrid[-0.5:0.5:9j, -0.5:0.5:9j].reshape(2, -1)
         shapes = self._sky_beam_in_pixels(
             (u + 0.5) * (self.size[1] - 1), (v + 0.5) * (self.size[0] - 1)
@@ -153,7 +164,7 @@ class Geometry:
         return shapes[np.argmin(np.hypot(u, v) + np.isnan(shapes[:, 0]))]
 
     def beam_at(self, x: Array, y: Array) -> Floats:
-        """(n, 3) shapes of the beam in pixels."""
+        """Return the (n, 3) shapes of the beam in pixels, at some points of the image."""
         if self.beam_is_in_pixels:
             return np.tile(self.beam_px, (len(x), 1))
         shapes = self._sky_beam_in_pixels(x, y) + self.blur_px2 * _ROUND

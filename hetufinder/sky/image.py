@@ -93,7 +93,8 @@ class RadioImage:
         if wcs is not None:
             if not isinstance(wcs, WCS) or not wcs.has_celestial:
                 raise InputError("wcs must be an astropy WCS with two celestial axes, or None.")
-            plane = plane.T if wcs.wcs.lng > wcs.wcs.lat else plane
+            if wcs.wcs.lng > wcs.wcs.lat:
+                plane = plane.T
             wcs = wcs.sub([WCSSUB_LONGITUDE, WCSSUB_LATITUDE])
         plane = np.array(plane, order="C")
         beam = as_beam(beam, in_pixels=wcs is None)
@@ -171,8 +172,10 @@ class RadioImage:
     def describe(self) -> str:
         rows, columns = self.pixels.shape
         beam = self.geometry.beam
-        scale, unit = (1, "px") if self.geometry.wcs is None else (3600, "arcsec")
-        axes = f"{scale * beam.major_deg:.4g} x {scale * beam.minor_deg:.4g} {unit}"
+        if self.geometry.wcs is None:
+            axes = f"{beam.major_deg:.4g} x {beam.minor_deg:.4g} px"
+        else:
+            axes = f"{3600 * beam.major_deg:.4g} x {3600 * beam.minor_deg:.4g} arcsec"
         frequency = f", {self.frequency_hz / 1e6:.6g} MHz" if self.frequency_hz else ""
         return f"{self.name}: {columns} x {rows} pixels, beam {axes}{frequency}"
 
@@ -191,7 +194,9 @@ def as_float32(pixels: Any) -> Array:
 
 
 def valid_box_of(plane: Floats) -> tuple[slice, slice]:
-    if (box := blanks.measured_window(plane)) is None:
+    """Return the smallest box that holds every pixel that is not blank, or raise AllBlank."""
+    box = blanks.measured_window(plane)
+    if box is None:
         raise AllBlank
     return box
 
@@ -199,8 +204,10 @@ def valid_box_of(plane: Floats) -> tuple[slice, slice]:
 def _blank_defects(plane: Floats, geometry: Geometry) -> tuple[str, ...]:
     """Blank pixels that hold values but no measurement, and return a warning for each kind."""
     warnings = []
-    if geometry.wcs is not None and (count := blanks.blank_off_sky(plane, geometry)):
-        warnings.append(f"{count:,} pixels lie off the sky or on its horizon, and were blanked.")
-    if count := blanks.blank_flat_border(plane):
-        warnings.append(f"A flat border of {count:,} pixels holds no noise, and was blanked.")
+    off_sky = 0 if geometry.wcs is None else blanks.blank_off_sky(plane, geometry)
+    if off_sky:
+        warnings.append(f"{off_sky:,} pixels lie off the sky or on its horizon, and were blanked.")
+    border = blanks.blank_flat_border(plane)
+    if border:
+        warnings.append(f"A flat border of {border:,} pixels holds no noise, and was blanked.")
     return tuple(warnings)

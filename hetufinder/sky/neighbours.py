@@ -10,39 +10,45 @@ import numpy as np
 from hetufinder.core.arrays import Array, Ints
 
 
-def _ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
-    """Every whole number of each range, after the index of its range."""
+def _expand_ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Return, for every integer in every range, the index of its range and the integer itself."""
     counts = stops - starts
     which = np.repeat(np.arange(len(counts)), counts)
     return which, np.arange(len(which)) + (stops - np.cumsum(counts))[which]
 
 
-def neighbours(places: Array, reach_px: float, most: int) -> Ints:
-    """(n, 2) indices, the lower first, of each place and its ``most`` nearest in reach.
+def neighbours(positions: Array, reach_px: float, most: int) -> Ints:
+    """Return (n, 2) indices that pair each point with its ``most`` nearest within ``reach_px``.
 
-    Places are complex numbers, x + iy.
+    Positions are complex numbers, x + iy. Each pair appears once, with the lower index first.
     """
-    band_px = np.ptp(np.append(places.real, 0)) + 3 * reach_px
-    key = places.imag // reach_px * band_px + places.real
+    # Horizontal bands, reach_px high, are laid end to end. A point's neighbours then lie in three
+    # ranges of one sorted key: in its own band, and in the bands above and below.
+    band_length = np.ptp(np.append(positions.real, 0)) + 3 * reach_px
+    key = positions.imag // reach_px * band_length + positions.real
     order = np.argsort(key, kind="stable")
-    middles = (key[:, None] + band_px * np.array([-1, 0, 1])).ravel()
-    one, other = _ranges(*np.searchsorted(key[order], [middles - reach_px, middles + reach_px]))
-    one, other = one // 3, order[other]
-    distance = np.abs(places[one] - places[other])
+    middles = (key[:, None] + band_length * np.array([-1, 0, 1])).ravel()
+    starts, stops = np.searchsorted(key[order], [middles - reach_px, middles + reach_px])
+    range_index, sorted_index = _expand_ranges(starts, stops)
+    one = range_index // 3
+    other = order[sorted_index]
+
+    distance = np.abs(positions[one] - positions[other])
     near = np.flatnonzero((distance < reach_px) & (one != other))
     near = near[np.lexsort([distance[near], one[near]])]
-    near = near[np.arange(len(near)) - np.searchsorted(one[near], one[near]) < most]
-    return distinct(one[near], other[near])
+    rank = np.arange(len(near)) - np.searchsorted(one[near], one[near])
+    nearest = near[rank < most]
+    return distinct(one[nearest], other[nearest])
 
 
 def distinct(one: Ints, other: Ints) -> Ints:
-    """(n, 2) each pair once, in order, with the lower index first."""
+    """Return the (n, 2) distinct pairs, sorted, each with its lower index first."""
     keys = np.unique(np.minimum(one, other) << 32 | np.maximum(one, other))
-    return np.column_stack([keys >> 32, keys & 2**32 - 1])
+    return np.column_stack([keys >> 32, keys & (2**32 - 1)])
 
 
 def connected_groups(count: int, pairs: Ints) -> Ints:
-    """The group of each of ``count`` parts, named by its first member."""
+    """Return, for each of ``count`` items, the lowest index that ``pairs`` connect it to."""
     group = np.arange(count)
     while np.any(np.diff(group[pairs])):
         np.minimum.at(group, pairs, group[pairs].min(axis=1, keepdims=True))

@@ -13,6 +13,9 @@ from hetufinder.core.arrays import Array, Flags, Floats, Ints
 from hetufinder.core.jit import kernel
 from hetufinder.core.planes import zeros_like
 
+_LOW_32_BITS = 2**32 - 1  # two indices are packed into one integer, to sort by both at once
+_IN_A_SET = 255  # the closeness of a pixel to its own set; margins have 1 to 254
+
 
 class PixelBox(NamedTuple):
     """A box of pixels, whose upper edges are excluded. Catalogues write it as x0-y0-x1-y1."""
@@ -32,17 +35,21 @@ class PixelBox(NamedTuple):
 
 @dataclass(frozen=True)
 class PixelSets:
-    """Segment ``n`` is the pixels ``index[starts[n]:starts[n + 1]]``. Reducing needs pixels."""
+    """Disjoint sets of pixels, of which set ``n`` is ``index[starts[n]:starts[n + 1]]``.
+
+    The methods that reduce, such as `sums` and `peaks`, take one value for each element of
+    ``index``, and need every set to have a pixel.
+    """
 
     size: tuple[int, int]
-    index: Ints  # flat pixel indices, by segment and then in raster order
+    index: Ints  # flat pixel indices, by set and then in raster order
     starts: Ints
 
     @classmethod
     def from_labels(cls, size: tuple[int, int], index: Ints, ids: Ints) -> PixelSets:
-        """From pixels and the segment of each, of which an unused id gives an empty one."""
+        """Return the sets, given flat pixel indices and their ``ids``. An unused id is empty."""
         keys = np.sort(ids.astype(np.int64) << 32 | index)
-        return cls(size, keys & (2**32 - 1), np.concatenate([[0], np.cumsum(np.bincount(ids))]))
+        return cls(size, keys & _LOW_32_BITS, np.concatenate([[0], np.cumsum(np.bincount(ids))]))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -53,7 +60,7 @@ class PixelSets:
 
     @cached_property
     def ids(self) -> Ints:
-        """The segment of each pixel of ``index``."""
+        """The set of each pixel of ``index``."""
         return np.repeat(np.arange(len(self)), self.areas)
 
     @cached_property
@@ -67,10 +74,9 @@ class PixelSets:
     @cached_property
     def boxes(self) -> Ints:
         """(n, 4) x0, y0, x1, y1; upper edges are exclusive."""
-        low = [self.reduce(np.minimum, axis) for axis in (self.x, self.y)]
-        return np.column_stack(
-            low + [self.reduce(np.maximum, axis) + 1 for axis in (self.x, self.y)]
-        )
+        x0, y0 = self.reduce(np.minimum, self.x), self.reduce(np.minimum, self.y)
+        x1, y1 = self.reduce(np.maximum, self.x) + 1, self.reduce(np.maximum, self.y) + 1
+        return np.column_stack([x0, y0, x1, y1])
 
     @property
     def sides(self) -> Ints:
@@ -84,13 +90,13 @@ class PixelSets:
         return x, y
 
     def covered(self, like: Array | None = None) -> Flags:
-        """An image of whether each pixel is in a segment, stored as ``like`` is."""
+        """Return an image of whether each pixel is in a set, stored as ``like`` is."""
         image = zeros_like(like, bool, self.size)
         image.ravel()[self.index] = True
         return image
 
     def labels(self, like: Array | None = None, first: int = 0) -> Ints:
-        """An image of each pixel's segment, counted from ``first``; one less outside."""
+        """Return an image of each pixel's set, counted from ``first``; ``first - 1`` outside."""
         image = zeros_like(like, np.int32, self.size)
         if first != 1:
             image.fill(first - 1)
@@ -98,7 +104,7 @@ class PixelSets:
         return image
 
     def id_at(self, x: Ints, y: Ints) -> Ints:
-        """The segment at each of some pixels, -1 outside."""
+        """Return the set at each of some pixels, or -1 outside all sets."""
         wanted = np.asarray(y * self.size[1] + x)
         if not len(self):
             return np.full(wanted.shape, -1)
@@ -109,10 +115,10 @@ class PixelSets:
         )
 
     def nearest(self, x: Ints, y: Ints) -> tuple[Ints, Floats]:
-        """The segment nearest to each of some pixels, and how far it is. There must be one."""
+        """Return the set nearest to each ``(x, y)``, and its distance in pixels. One must exist."""
         order = self._raster_order
         starts = np.searchsorted(self.y[order], y)
-        found = order[_nearest(self.x[order], self.y[order], x, y, starts)]
+        found = order[_nearest_pixels(self.x[order], self.y[order], x, y, starts)]
         return self.ids[found], np.hypot(self.x[found] - x, self.y[found] - y)
 
     @cached_property
@@ -120,19 +126,22 @@ class PixelSets:
         return np.argsort(self.index, kind="stable")
 
     def span(self, n: int) -> slice:
+        """Return the part of ``index`` that is set ``n``."""
         return slice(self.starts[n], self.starts[n + 1])
 
     def mask(self, n: int) -> Flags:
-        """Segment ``n`` within its box."""
+        """Return an image of set ``n`` within its box."""
         x0, y0, x1, y1 = self.boxes[n]
         mask = np.zeros((y1 - y0, x1 - x0), bool)
         mask[self.y[self.span(n)] - y0, self.x[self.span(n)] - x0] = True
         return mask
 
     def values(self, plane: Array) -> Floats:
+        """Return the value of ``plane`` at each pixel of ``index``."""
         return plane[self.y, self.x].astype(float)
 
     def reduce(self, operation: np.ufunc, values: Array) -> Array:
+        """Return ``operation`` applied over each set's ``values``."""
         return operation.reduceat(values, self.starts[:-1]) if len(self) else values[:0]
 
     def sums(self, values: Floats) -> Floats:
@@ -142,90 +151,102 @@ class PixelSets:
         return self.sums(values) / self.areas
 
     def peaks(self, values: Floats) -> Ints:
-        """Where in ``index`` each segment's greatest value is."""
+        """Return the position in ``index`` of each set's greatest value."""
         tops = np.flatnonzero(values == self.reduce(np.maximum, values)[self.ids])
         return tops[np.searchsorted(tops, self.starts[:-1])]
 
     def select(self, wanted: Flags) -> PixelSets:
+        """Return the ``wanted`` sets, numbered afresh."""
         starts = np.concatenate([[0], np.cumsum(self.areas[wanted])])
         return PixelSets(self.size, self.index[wanted[self.ids]], starts)
 
     def followed_by(self, more: PixelSets) -> PixelSets:
+        """Return these sets and then those of ``more``."""
         starts = np.append(self.starts, self.starts[-1] + more.starts[1:])
         return PixelSets(self.size, np.append(self.index, more.index), starts)
 
     def dilate(self, plane: Floats, beam: Floats, fwhms: float) -> tuple[PixelSets, Flags]:
-        """Each segment with a margin of ``fwhms`` beams, and which pixels it had before.
+        """Return the sets with a margin of ``fwhms`` beams, and which of their pixels are original.
 
-        A margin pixel goes to the nearest segment; to none in a tie, or if ``plane`` is blank.
+        A margin pixel goes to the nearest set. In a tie, or where ``plane`` is blank, none gets it.
         """
-        dy, dx, closeness = _stencil(beam, fwhms)
-        claims = np.sort(
-            _claims(
-                self.index, self.ids, plane, dx, dy, closeness, zeros_like(plane, np.uint8).ravel()
-            )
-        )
+        dy, dx, closeness = _margin_offsets(beam, fwhms)
+        best = zeros_like(plane, np.uint8).ravel()
+        claims = np.sort(_claim_margins(self.index, self.ids, plane, dx, dy, closeness, best))
         claims = claims[np.diff(claims, prepend=-1) != 0]
-        index, ids = claims >> 32, claims & (2**32 - 1)
-        sole = (np.diff(index, prepend=-1) != 0) & (np.diff(index, append=-1) != 0)
-        margin, old = ids[sole] << 33 | index[sole] << 1, self.ids << 33 | self.index << 1 | 1
-        keys = np.sort(np.concatenate([margin, old]))
+        index = claims >> 32
+        ids = claims & _LOW_32_BITS
+        has_one_claim = (np.diff(index, prepend=-1) != 0) & (np.diff(index, append=-1) != 0)
+
+        # A key holds the set, then the pixel, and in its last bit whether the pixel is original.
+        margin_keys = (ids[has_one_claim] << 33) | (index[has_one_claim] << 1)
+        original_keys = (self.ids << 33) | (self.index << 1) | 1
+        keys = np.sort(np.concatenate([margin_keys, original_keys]))
         starts = np.searchsorted(keys >> 33, np.arange(len(self) + 1))
-        return PixelSets(self.size, keys >> 1 & (2**32 - 1), starts), (keys & 1).astype(bool)
+        is_original = (keys & 1).astype(bool)
+        return PixelSets(self.size, (keys >> 1) & _LOW_32_BITS, starts), is_original
 
 
-def _stencil(beam: Floats, fwhms: float) -> tuple[Ints, Ints, Ints]:
-    """Offsets within the margin, and how close each is, from 1 to 254."""
+def _margin_offsets(beam: Floats, fwhms: float) -> tuple[Ints, Ints, Ints]:
+    """Return the offsets dy and dx within a margin, and the closeness of each, from 1 to 254."""
     xx, xy, yy = beam
     limit = max(fwhms**2 * math.log(256), max(xx, yy) / (xx * yy - xy**2))  # at least a pixel
-    reach = math.ceil(math.sqrt(limit * max(beam[0], beam[2])))
+    reach = math.ceil(math.sqrt(limit * max(xx, yy)))
     dy, dx = np.mgrid[-reach : reach + 1, -reach : reach + 1]
-    share = np.round((yy * dx**2 - 2 * xy * dx * dy + xx * dy**2) / (xx * yy - xy**2) / limit, 5)
-    near = share <= 1
-    return dy[near], dx[near], (254 - 253 * share[near]).astype(np.int64)
+    fraction = np.round((yy * dx**2 - 2 * xy * dx * dy + xx * dy**2) / (xx * yy - xy**2) / limit, 5)
+    near = fraction <= 1
+    return dy[near], dx[near], (254 - 253 * fraction[near]).astype(np.int64)
 
 
 @kernel
-def _claims(
+def _claim_margins(
     index: Ints, ids: Ints, plane: Floats, dx: Ints, dy: Ints, closeness: Ints, best: Ints
 ) -> Ints:
-    """``pixel << 32 | segment`` for every segment that is nearest to a margin pixel."""
+    """Return ``pixel << 32 | set`` for every set that is nearest to a margin pixel.
+
+    ``best`` is a flat image of zeros, in which the closeness of the nearest set is kept.
+    """
     rows, columns = plane.shape
     for pixel in index:
-        best[pixel] = 255
-    claims, count = np.empty(0, np.int64), 0
-    for listing in (False, True):  # the first sweep finds how close the nearest segment is
-        claims, count = np.empty(count, np.int64), 0
+        best[pixel] = _IN_A_SET
+    claims = np.empty(0, np.int64)
+    count = 0
+    for is_listing in (False, True):  # the first sweep finds how close the nearest set is
+        claims = np.empty(count, np.int64)
+        count = 0
         for n in range(len(index)):
             at = index[n]
             y, x = divmod(at, columns)
-            interior = 0 < x < columns - 1 and 0 < y < rows - 1
-            if (
-                interior
-                and best[at - 1] & best[at + 1] & best[at - columns] & best[at + columns] == 255
-            ):
-                continue
+            if 0 < x < columns - 1 and 0 < y < rows - 1:
+                all_sides = best[at - 1] & best[at + 1] & best[at - columns] & best[at + columns]
+                if all_sides == _IN_A_SET:  # only a set's outline can be nearest to the margin
+                    continue
             for k in range(len(dx)):
                 u, v = x + dx[k], y + dy[k]
                 near = 0 <= u < columns and 0 <= v < rows and closeness[k] >= best[v * columns + u]
-                if near and plane[v, u] == plane[v, u]:
+                if near and not math.isnan(plane[v, u]):
                     best[v * columns + u] = closeness[k]
-                    if listing:
+                    if is_listing:
                         claims[count] = (v * columns + u) << 32 | ids[n]
                     count += 1
     return claims[:count]
 
 
 @kernel
-def _nearest(x: Ints, y: Ints, u: Ints, v: Ints, starts: Ints) -> Ints:
-    """Of pixels in raster order, searched both ways from ``starts`` until none can be nearer."""
+def _nearest_pixels(x: Ints, y: Ints, u: Ints, v: Ints, starts: Ints) -> Ints:
+    """Return the index of the pixel ``(x, y)`` that is nearest to each point ``(u, v)``.
+
+    The pixels are in raster order. They are searched both ways from ``starts``, until the rows are
+    too far away to hold a nearer one.
+    """
     found = np.empty(len(u), np.int64)
     for k in range(len(u)):
         best = 2**62
         for n, step in ((starts[k], 1), (starts[k] - 1, -1)):
             while 0 <= n < len(x) and (y[n] - v[k]) ** 2 < best:
-                far = (x[n] - u[k]) ** 2 + (y[n] - v[k]) ** 2
-                if far < best:
-                    best, found[k] = far, n
+                distance2 = (x[n] - u[k]) ** 2 + (y[n] - v[k]) ** 2
+                if distance2 < best:
+                    best = distance2
+                    found[k] = n
                 n += step
     return found

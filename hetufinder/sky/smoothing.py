@@ -13,7 +13,10 @@ FILTERS = {"b3": np.array([1, 4, 6, 4, 1], "f4") / 16, "tr": np.array([0, 1, 2, 
 
 
 def smoothed(plane: Floats, taps: Floats, spacing: int, cores: int = 1) -> Floats:
-    """Five taps ``spacing`` apart, along both axes. Blanks count as zero and stay blank."""
+    """Return ``plane`` convolved along both axes with five taps that are ``spacing`` apart.
+
+    Blank pixels count as zero, and stay blank.
+    """
     result = zeros_like(plane)
     in_slices(lambda a, b: _smooth(plane, taps, spacing, a, b, result), len(plane), cores, step=256)
     return result
@@ -21,6 +24,7 @@ def smoothed(plane: Floats, taps: Floats, spacing: int, cores: int = 1) -> Float
 
 @subkernel
 def _add_scaled(target: Floats, source: Floats, weight: float) -> None:
+    """Add ``weight * source`` to ``target``, skipping NaN, which is unequal to itself."""
     for x in range(len(target)):
         target[x] += weight * source[x] if source[x] == source[x] else np.float32(0)
 
@@ -29,12 +33,14 @@ def _add_scaled(target: Floats, source: Floats, weight: float) -> None:
 def _smooth(
     plane: Floats, taps: Floats, spacing: int, first: int, last: int, result: Floats
 ) -> None:
+    """Write the rows from ``first`` up to ``last`` of the smoothed plane into ``result``."""
     rows, columns = plane.shape
     line = np.zeros(columns + 4 * spacing, np.float32)
     middle = line[2 * spacing : 2 * spacing + columns]
     for y in range(first, last):
         middle.fill(0)
-        target, own = result[y], plane[y]
+        target = result[y]
+        own = plane[y]
         for x in range(columns):
             target[x] = 0 if own[x] == own[x] else np.nan
         for n in range(5):

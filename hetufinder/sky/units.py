@@ -23,28 +23,30 @@ _WORDS = {
 }
 
 
-def _spelled(word: str, bunit: str) -> str:
-    """One word of a unit as astropy writes it."""
+def _standard_spelling(word: str, bunit: str) -> str:
+    """Return one word of the unit ``bunit`` as astropy writes it."""
     for pattern, standard in _WORDS.items():
-        if match := re.fullmatch(rf"({'|'.join(_PREFIXES)})({pattern})", word, re.IGNORECASE):
-            if match[1] != "M":
-                return _PREFIXES[match[1].lower()] + standard
-            if re.search(r"sr|ster", bunit, re.IGNORECASE):
-                return "M" + standard
-            raise InputError(
-                f"The unit {bunit!r} (BUNIT) could start with milli or mega. "
-                "Say which, as in bunit='mJy/beam'."
-            )
+        match = re.fullmatch(rf"({'|'.join(_PREFIXES)})({pattern})", word, re.IGNORECASE)
+        if match is None:
+            continue
+        prefix = match[1]
+        if prefix != "M":
+            return _PREFIXES[prefix.lower()] + standard
+        if re.search(r"sr|ster", bunit, re.IGNORECASE):  # MJy/sr is always mega
+            return "M" + standard
+        raise InputError(
+            f"The unit {bunit!r} (BUNIT) could start with milli or mega. "
+            "Say which, as in bunit='mJy/beam'."
+        )
     return word
 
 
 def jy_per_beam(bunit: str, beam: Beam, beam_area_px: float, frequency_hz: float | None) -> float:
-    """The factor that turns pixel values into Jy/beam. No unit at all is taken as Jy/beam."""
+    """Return the factor from pixel values to Jy/beam. An empty unit is taken as Jy/beam."""
     plain = re.sub(r"\((tb|t_b|brightness)\)|[\[\]]", "", bunit, flags=re.IGNORECASE)
-    plain = re.sub(
-        r"(?i)\b(milli|micro)[- ]", r"\1", plain.replace("\u00b5", "u").replace("\u03bc", "u")
-    )
-    spelled = re.sub(r"[A-Za-z_]+", lambda word: _spelled(word[0], bunit), plain).strip()
+    plain = plain.replace("\u00b5", "u").replace("\u03bc", "u")  # the micro sign and Greek mu
+    plain = re.sub(r"(?i)\b(milli|micro)[- ]", r"\1", plain)
+    spelled = re.sub(r"[A-Za-z_]+", lambda word: _standard_spelling(word[0], bunit), plain).strip()
     unit = u.Unit(spelled or "Jy/beam", parse_strict="silent")
     for target, factor in (
         (u.Jy / u.beam, 1.0),
