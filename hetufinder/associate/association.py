@@ -1,4 +1,8 @@
-"""The physical sources that share out the emission, and their labels."""
+"""Grouping footprints into physical sources, and labelling each group.
+
+A group is numbered by its first footprint. Arrays over groups therefore have a row for every
+footprint, and the rows of the other footprints are unused.
+"""
 
 from __future__ import annotations
 
@@ -20,114 +24,143 @@ from hetufinder.sky.classes import CLASSES, COMPACT, UNCLASSIFIED
 from hetufinder.sky.neighbours import connected_groups
 from hetufinder.sky.pixel_sets import PixelSets
 
-_SAME = 0.7  # of the brightness of a group and of an instance is shared if they are one source
-_COMPACT_ODDS = 5.0  # for a lone part: the sky has far more compact sources than training does
-_LEAST_LABEL = 0.3  # a group whose best label is less likely stays unclassified
-_CLOUD = 0.15  # an instance that is less likely to be of any class is no galaxy
+# A group and an instance are the same source if they share this fraction of each one's brightness.
+_MIN_SHARED_FRACTION = 0.7
+_LONE_COMPACT_ODDS = 5.0  # the sky has far more compact sources than the training set does
+_MIN_LABEL_PROBABILITY = 0.3  # a group whose best label is less likely stays unclassified
+_MIN_GALAXY_PROBABILITY = 0.15  # an instance that is less likely to have any class is no galaxy
 
-Look = Callable[[PixelSets, Ints], Floats]
+# Takes masks and the indices of those to classify, and returns their class probabilities.
+Classifier = Callable[[PixelSets, Ints], Floats]
 
 
 @dataclass(frozen=True)
 class Association:
-    """One entry for each physical source."""
+    """The mask and label of each physical source, before its flux is measured."""
 
     masks: PixelSets
     label: Array
     score: Floats  # the probability of the label; NaN if unclassified
-    of_part: Ints  # the physical source of each part
+    of_footprint: Ints  # the physical source that each footprint belongs to
 
 
 class PixelsOutsideIslands(NamedTuple):
-    """Pixels of a galaxy's mask that are in no island, and the part that each goes with."""
+    """Pixels that are in a galaxy's mask but in no island."""
 
-    pixel: Ints
-    part: Ints
+    pixel: Ints  # flat indices into the image
+    footprint: Ints  # the first footprint of the group that each pixel belongs to
 
     def select(self, wanted: Flags) -> PixelsOutsideIslands:
-        return PixelsOutsideIslands(self.pixel[wanted], self.part[wanted])
+        return PixelsOutsideIslands(self.pixel[wanted], self.footprint[wanted])
 
 
-_NO_PIXELS = PixelsOutsideIslands(*np.empty((2, 0), int))
+_NO_PIXELS = PixelsOutsideIslands(np.empty(0, int), np.empty(0, int))
 
 
-def _masks(footprints: Footprints, owner: Ints, loose: PixelsOutsideIslands) -> PixelSets:
-    own = footprints.segments
-    return PixelSets.from_labels(
-        own.size, np.append(own.index, loose.pixel), owner[np.append(own.ids, loose.part)]
-    )
+def _join_masks(footprints: Footprints, owner: Ints, outside: PixelsOutsideIslands) -> PixelSets:
+    """Return one mask for each owner, given the ``owner`` of each footprint."""
+    inside = footprints.pixels
+    index = np.append(inside.index, outside.pixel)
+    footprint = np.append(inside.ids, outside.footprint)
+    return PixelSets.from_labels(inside.size, index, owner[footprint])
 
 
-def _claims(
-    footprints: Footprints, group: Ints, classes: Floats, loose: PixelsOutsideIslands
+def _label_groups(
+    footprints: Footprints, group: Ints, classes: Floats, outside: PixelsOutsideIslands
 ) -> Association:
-    """``classes`` has a row for each group. Groups where it is 0 merge if they share an island."""
-    named = classes[group].sum(axis=1) > 0
-    rest = np.flatnonzero(~named)
-    _, first, island = np.unique(footprints.island[rest], return_index=True, return_inverse=True)
-    merged = connected_groups(len(footprints), group[np.column_stack([rest, rest[first[island]]])])[
-        group
-    ]
-    # Sources are numbered by their first part, which does not depend on the order of the tiles.
-    first, of_part = np.unique(merged, return_inverse=True)
-    own = classes[first]
+    """Return the groups as physical sources, each labelled with its likeliest class.
+
+    ``classes`` has a row of probabilities for each group. A group whose row is zero is
+    unclassified, and merges with the other unclassified groups in its islands.
+    """
+    is_classified = classes[group].sum(axis=1) > 0
+    unclassified = np.flatnonzero(~is_classified)
+    _, first_in_island, island = np.unique(
+        footprints.island[unclassified], return_index=True, return_inverse=True
+    )
+    island_mates = np.column_stack([unclassified, unclassified[first_in_island[island]]])
+    merged_group = connected_groups(len(footprints), group[island_mates])[group]
+
+    # Sources are numbered by their first footprint, which does not depend on the order of tiles.
+    first, of_footprint = np.unique(merged_group, return_inverse=True)
+    source_classes = classes[first]
+    best_label = np.array(CLASSES)[source_classes.argmax(axis=1)]
+    is_in_galaxy = classes.argmax(axis=1)[outside.footprint] != COMPACT
     return Association(
-        _masks(footprints, of_part, loose.select(classes.argmax(axis=1)[loose.part] != COMPACT)),
-        np.where(named[first], np.array(CLASSES)[own.argmax(axis=1)], UNCLASSIFIED),
-        np.where(named[first], own.max(axis=1), np.nan),
-        of_part,
+        masks=_join_masks(footprints, of_footprint, outside.select(is_in_galaxy)),
+        label=np.where(is_classified[first], best_label, UNCLASSIFIED),
+        score=np.where(is_classified[first], source_classes.max(axis=1), np.nan),
+        of_footprint=of_footprint,
     )
 
 
 def whole_islands(footprints: Footprints) -> Association:
-    nothing = np.zeros((len(footprints), len(CLASSES)))
-    return _claims(footprints, np.arange(len(footprints)), nothing, _NO_PIXELS)
+    """Return each island as one unclassified source, for a run without the network."""
+    no_classes = np.zeros((len(footprints), len(CLASSES)))
+    return _label_groups(footprints, np.arange(len(footprints)), no_classes, _NO_PIXELS)
 
 
-def _instance_of(footprints: Footprints, group: Ints, instance_id: Ints) -> Ints:
-    """For each group, the instance that is the same source, or -1."""
-    both, first, which = np.unique(
-        group << 32 | instance_id + 1, return_index=True, return_inverse=True
-    )
-    of_group, of_instance = (
-        np.bincount(ids, footprints.brightness)[ids] for ids in (group, instance_id + 1)
-    )
-    same = (
-        np.bincount(which, footprints.brightness) > _SAME * np.maximum(of_group, of_instance)[first]
-    )
+def _instance_of_groups(footprints: Footprints, group: Ints, instance_id: Ints) -> Ints:
+    """Return, for each group, the instance that is the same source, or -1."""
+    # An overlap is the footprints that have both their group and their instance in common.
+    keys = (group << 32) | (instance_id + 1)
+    _, first, overlap = np.unique(keys, return_index=True, return_inverse=True)
+    overlap_brightness = np.bincount(overlap, footprints.brightness)
+    group_brightness = np.bincount(group, footprints.brightness)[group]
+    instance_brightness = np.bincount(instance_id + 1, footprints.brightness)[instance_id + 1]
+    larger_brightness = np.maximum(group_brightness, instance_brightness)[first]
+    agreeing = first[overlap_brightness > _MIN_SHARED_FRACTION * larger_brightness]
     instance = np.full(len(footprints), -1)
-    instance[both[same] >> 32] = instance_id[first[same]]
+    instance[group[agreeing]] = instance_id[agreeing]
     return instance
 
 
-def _loose_pixels(match: InstanceMatch, instance: Ints) -> PixelsOutsideIslands:
-    """Those of the instances that are one of the groups."""
-    group = np.full(len(match.classes), -1)
-    group[instance] = np.arange(len(instance))
-    loose = PixelsOutsideIslands(match.loose, group[match.loose_instance])
-    return loose.select(loose.part >= 0)
+def _pixels_outside_islands(match: InstanceMatch, instance_of_group: Ints) -> PixelsOutsideIslands:
+    """Return the mask pixels outside islands, for the instances that are the same as a group."""
+    group_of_instance = np.full(len(match.classes), -1)
+    group_of_instance[instance_of_group] = np.arange(len(instance_of_group))
+    outside = PixelsOutsideIslands(match.outside_pixel, group_of_instance[match.outside_instance])
+    return outside.select(outside.footprint >= 0)
+
+
+def _any_class_or_none(classes: Floats) -> Floats:
+    """Return (n, 2) probabilities that each source has some class, and that it has none."""
+    any_class = classes.sum(axis=1, keepdims=True).clip(0.01, 0.99)
+    return np.hstack([any_class, 1 - any_class])
 
 
 def combine_class_scores(detector: Floats, closeup: Floats, is_lone: Flags) -> Floats:
-    """The detector has a say if it saw the same source, and saw it as a galaxy."""
+    """Return (n, classes) probabilities from those of the detector and of the close-up head.
+
+    The detector counts only where it saw the same source, and saw that source as a galaxy.
+    ``is_lone`` marks the sources that have a single footprint.
+    """
     is_galaxy = detector.argmax(axis=1, keepdims=True) != COMPACT
-    chances = np.where(is_galaxy, geometric_mean(detector, closeup), closeup)
-    chances[is_lone, COMPACT] *= _COMPACT_ODDS
-    both = [one.sum(axis=1, keepdims=True).clip(0.01, 0.99) for one in (detector, closeup)]
-    said = geometric_mean(*(np.hstack([chance, 1 - chance]) for chance in both))[:, :1]
-    of_a_class = np.where(is_galaxy, said, both[1])
-    return normalise(chances) * of_a_class
+    class_weights = np.where(is_galaxy, geometric_mean(detector, closeup), closeup)
+    class_weights[is_lone, COMPACT] *= _LONE_COMPACT_ODDS
+    by_closeup = _any_class_or_none(closeup)
+    by_both = geometric_mean(_any_class_or_none(detector), by_closeup)
+    any_class = np.where(is_galaxy, by_both, by_closeup)[:, :1]
+    return normalise(class_weights) * any_class
 
 
 def groups_of_no_class(
-    footprints: Footprints, group: Ints, match: InstanceMatch, look: Look
+    footprints: Footprints, group: Ints, match: InstanceMatch, classify: Classifier
 ) -> Flags:
-    """The groups cut from an instance that, seen whole, is of no class, such as a relic."""
-    first = np.unique(match.instance_id << 32 | group, return_index=True)[1]
-    split = np.flatnonzero(np.bincount(match.instance_id[first] + 1)[1:] > 1)
-    masks = _masks(footprints, match.instance_id + 1, _NO_PIXELS)
-    clouds = split[look(masks, split + 1).sum(axis=1) < _CLOUD]
-    return np.isin(np.arange(len(footprints)), group[np.isin(match.instance_id, clouds)])
+    """Return which groups are pieces of an instance that has no class when it is seen whole.
+
+    A radio relic is an example: each piece of one could pass for a galaxy.
+    """
+    # Instances are counted from 1 here, so that 0 can hold the unclaimed footprints.
+    instance_number = match.instance_id + 1
+    _, one_per_piece = np.unique((match.instance_id << 32) | group, return_index=True)
+    piece_counts = np.bincount(instance_number[one_per_piece])[1:]
+    split_instances = np.flatnonzero(piece_counts > 1)
+    masks = _join_masks(footprints, instance_number, _NO_PIXELS)
+    any_class = classify(masks, split_instances + 1).sum(axis=1)
+    classless_instances = split_instances[any_class < _MIN_GALAXY_PROBABILITY]
+    classless_groups = group[np.isin(match.instance_id, classless_instances)]
+    return np.isin(np.arange(len(footprints)), classless_groups)
 
 
 def associate_footprints(
@@ -137,26 +170,30 @@ def associate_footprints(
     backend: Backend,
     cores: int,
 ) -> Association:
-    """Link the parts into groups, and label each that has a link or a claim.
+    """Link footprints into groups, and label each group that has a link or an instance.
 
-    Giants, and lone parts that are claimed as compact, keep the detector's label.
+    Giants, and lone footprints that the detector calls compact, keep the detector's label. The
+    other groups are also classified from a close-up.
     """
-    pairs, odds = link_probabilities(footprints, match, network_input, backend, cores)
-    group = connected_groups(len(footprints), pairs[odds > 0])
-    sizes, instance = (
-        np.bincount(group, minlength=len(footprints)),
-        _instance_of(footprints, group, match.instance_id),
-    )
-    classes, loose = match.classes[instance], _loose_pixels(match, instance)
+    pairs, log_odds = link_probabilities(footprints, match, network_input, backend, cores)
+    group = connected_groups(len(footprints), pairs[log_odds > 0])
+    group_sizes = np.bincount(group, minlength=len(footprints))
+    is_lone = group_sizes == 1
+    is_joined = group_sizes > 1
+    instance = _instance_of_groups(footprints, group, match.instance_id)
+    outside = _pixels_outside_islands(match, instance)
 
-    of_a_galaxy = match.classes.argmax(axis=1)[match.instance_id] != COMPACT
-    looked = np.flatnonzero(((sizes > 1) | (sizes == 1) & of_a_galaxy) & ~match.is_giant[instance])
-    look = partial(classify_closeups, network_input, backend, cores)
-    closeup = look(_masks(footprints, group, loose), looked)
-    classes[looked] = combine_class_scores(classes[looked], closeup, sizes[looked] == 1)
-    classes *= np.where(sizes > 1, cohesion(footprints, group, pairs, odds), 1)[:, None]
-    classes[looked[classes[looked].max(axis=1) < _LEAST_LABEL]] = 0
-    classes[
-        groups_of_no_class(footprints, group, match, look) & (classes.argmax(axis=1) != COMPACT)
-    ] = 0
-    return _claims(footprints, group, classes, loose)
+    is_claimed_by_galaxy = match.classes.argmax(axis=1)[match.instance_id] != COMPACT
+    may_be_galaxy = is_joined | (is_lone & is_claimed_by_galaxy)
+    examined = np.flatnonzero(may_be_galaxy & ~match.is_giant[instance])
+    classify = partial(classify_closeups, network_input, backend, cores)
+    closeup = classify(_join_masks(footprints, group, outside), examined)
+    classes = match.classes[instance]
+    classes[examined] = combine_class_scores(classes[examined], closeup, is_lone[examined])
+    classes *= np.where(is_joined, cohesion(footprints, group, pairs, log_odds), 1)[:, None]
+
+    doubtful = examined[classes[examined].max(axis=1) < _MIN_LABEL_PROBABILITY]
+    classes[doubtful] = 0
+    has_no_class = groups_of_no_class(footprints, group, match, classify)
+    classes[has_no_class & (classes.argmax(axis=1) != COMPACT)] = 0
+    return _label_groups(footprints, group, classes, outside)

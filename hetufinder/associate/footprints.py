@@ -1,6 +1,7 @@
-"""Parts: the pixels of one source of the source list, or of an island without a fit.
+"""Footprints: the pixels of one source of the source list, or of an island without a fit.
 
-They are what changes hands, so no flux is cut by a mask's edge, and none is lost where none falls.
+Physical sources are built from whole footprints. So the edge of a network mask cuts no flux, and
+emission that no mask covers is not lost.
 """
 
 from __future__ import annotations
@@ -18,17 +19,19 @@ from hetufinder.segment.resampling import NetworkInput
 from hetufinder.sky.gaussians import PEAK, XX, YY, X, Y, distance2
 from hetufinder.sky.pixel_sets import PixelSets
 
-_NEAR_SIGMA = 5.0
+_NEAR_SIGMA = 5.0  # half the side of the box of pixels that are near a Gaussian
 
 
 @dataclass(frozen=True)
 class Footprints:
-    segments: PixelSets
-    source: Ints  # of each part in the source list; -1 for an island without a fit
+    """The islands, divided among their sources. Each array has one element a footprint."""
+
+    pixels: PixelSets
+    source: Ints  # the row in the source list; -1 for an island without a fit
     island: Ints
-    brightness: Floats  # the sum of its pixels, in sigma
-    height: Floats  # of its brightest pixel, in sigma
-    place: Array  # of its peak in the view, as a complex number
+    brightness: Floats  # the sum of the pixels, in sigma
+    peak_snr: Floats  # the brightest pixel, in sigma
+    position: Array  # of the peak in the network's pixels, as x + iy
 
     def __len__(self) -> int:
         return len(self.source)
@@ -37,70 +40,85 @@ class Footprints:
 def split_islands_by_source(
     islands: PixelSets, gaussians: Components, sources: Sources, network_input: NetworkInput
 ) -> Footprints:
-    """Each pixel goes to the source of the Gaussian that is brightest there."""
-    starts = np.searchsorted(gaussians.island, np.arange(len(islands) + 1))
-    best = _brightest(islands.index, islands.starts, islands.size[1], gaussians.gaussians, starts)
-    key = np.where(best < 0, len(sources) + islands.ids, np.append(sources.of_gaussian, 0)[best])
-    used, first, ids = np.unique(key, return_index=True, return_inverse=True)
-    source = np.where(used < len(sources), used, -1)
-    segments = PixelSets.from_labels(islands.size, islands.index, ids)
-    snr = np.fmax(segments.values(network_input.snr), 1e-3)
-    top = segments.peaks(snr)
-    peaks = np.column_stack([segments.x[top], segments.y[top]]).astype(float)
-    peaks[source >= 0] = sources.peak_xy[source[source >= 0]]
+    """Return footprints in which each pixel goes to the source of the brightest Gaussian there."""
+    gaussian_starts = np.searchsorted(gaussians.island, np.arange(len(islands) + 1))
+    gaussian = _brightest_gaussian(
+        islands.index, islands.starts, islands.size[1], gaussians.gaussians, gaussian_starts
+    )
+    # Islands without a fit are numbered after the sources. The extra 0 is for a Gaussian of -1.
+    source_of_pixel = np.append(sources.of_gaussian, 0)[gaussian]
+    owner_of_pixel = np.where(gaussian < 0, len(sources) + islands.ids, source_of_pixel)
+    owners, first_pixel, ids = np.unique(owner_of_pixel, return_index=True, return_inverse=True)
+    source = np.where(owners < len(sources), owners, -1)
+    pixels = PixelSets.from_labels(islands.size, islands.index, ids)
+
+    snr = np.fmax(pixels.values(network_input.snr), 1e-3)
+    brightest = pixels.peaks(snr)
+    peak_xy = np.column_stack([pixels.x[brightest], pixels.y[brightest]]).astype(float)
+    is_fitted = source >= 0
+    peak_xy[is_fitted] = sources.peak_xy[source[is_fitted]]
     return Footprints(
-        segments,
-        source,
-        islands.ids[first],
-        segments.sums(snr),
-        snr[top],
-        network_input.places(*peaks.T),
+        pixels=pixels,
+        source=source,
+        island=islands.ids[first_pixel],
+        brightness=pixels.sums(snr),
+        peak_snr=snr[brightest],
+        position=network_input.positions(*peak_xy.T),
     )
 
 
 @kernel
-def _brightest(
-    index: Ints, pixel_starts: Ints, columns: int, gaussians: Floats, starts: Ints
+def _brightest_gaussian(
+    index: Ints, pixel_starts: Ints, columns: int, gaussians: Floats, gaussian_starts: Ints
 ) -> Ints:
-    """Return the Gaussian of its own island that is brightest at each pixel, or -1.
+    """Return, for each pixel, the Gaussian of its island that is brightest there, or -1.
 
-    Each Gaussian visits only the pixels near it. The few that none is near are then tried on all.
+    Each Gaussian visits only the pixels near it. The few pixels that are near no Gaussian are then
+    compared with all the Gaussians of their island.
     """
     best = np.empty(len(index), np.int64)
     best.fill(-1)
-    top = np.empty(len(index))
-    top.fill(-np.inf)
-    for island in range(len(starts) - 1):
+    best_log_height = np.empty(len(index))
+    best_log_height.fill(-np.inf)
+    for island in range(len(gaussian_starts) - 1):
         stop = pixel_starts[island + 1]
-        for k in range(starts[island], starts[island + 1]):
-            one = gaussians[k]
-            log_peak = math.log(abs(one[PEAK]))
-            half_width = _NEAR_SIGMA * math.sqrt(one[XX])
-            half_height = _NEAR_SIGMA * math.sqrt(one[YY])
-            left = int(max(one[X] - half_width, 0))
-            right = int(min(one[X] + half_width + 1, columns))
+        for k in range(gaussian_starts[island], gaussian_starts[island + 1]):
+            gaussian = gaussians[k]
+            log_peak = math.log(abs(gaussian[PEAK]))
+            half_width = _NEAR_SIGMA * math.sqrt(gaussian[XX])
+            half_height = _NEAR_SIGMA * math.sqrt(gaussian[YY])
+            left = int(max(gaussian[X] - half_width, 0))
+            right = int(min(gaussian[X] + half_width + 1, columns))
             n = pixel_starts[island]
-            for y in range(int(max(one[Y] - half_height, 0)), int(one[Y] + half_height + 1)):
-                n = _first_from(index, n, stop, y * columns + left)
+            for y in range(
+                int(max(gaussian[Y] - half_height, 0)), int(gaussian[Y] + half_height + 1)
+            ):
+                n = _bisect_left(index, n, stop, y * columns + left)
                 while n < stop and index[n] < y * columns + right:
-                    level = log_peak - 0.5 * distance2(one, float(index[n] - y * columns), float(y))
-                    if level > top[n]:
+                    log_height = log_peak - 0.5 * distance2(
+                        gaussian, float(index[n] - y * columns), float(y)
+                    )
+                    if log_height > best_log_height[n]:
                         best[n] = k
-                        top[n] = level
+                        best_log_height[n] = log_height
                     n += 1
         for n in range(pixel_starts[island], stop):
+            if best[n] >= 0:
+                continue
             y, x = divmod(index[n], columns)
-            for k in range(starts[island], starts[island + 1] if best[n] < 0 else 0):
-                one = gaussians[k]
-                level = math.log(abs(one[PEAK])) - 0.5 * distance2(one, float(x), float(y))
-                if level > top[n]:
+            for k in range(gaussian_starts[island], gaussian_starts[island + 1]):
+                gaussian = gaussians[k]
+                log_height = math.log(abs(gaussian[PEAK])) - 0.5 * distance2(
+                    gaussian, float(x), float(y)
+                )
+                if log_height > best_log_height[n]:
                     best[n] = k
-                    top[n] = level
+                    best_log_height[n] = log_height
     return best
 
 
 @subkernel
-def _first_from(index: Ints, low: int, high: int, wanted: int) -> int:
+def _bisect_left(index: Ints, low: int, high: int, wanted: int) -> int:
     """Return the first place in the sorted ``index[low:high]`` that is not below ``wanted``."""
     while low < high:
         middle = (low + high) // 2

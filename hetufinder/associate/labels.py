@@ -1,4 +1,4 @@
-"""The class of a source, from its close-up and from what the detector made of it."""
+"""Class probabilities from close-ups, and how they are averaged with the detector's."""
 
 from __future__ import annotations
 
@@ -12,27 +12,34 @@ from hetufinder.segment.resampling import NetworkInput
 from hetufinder.sky.classes import CLASSES
 from hetufinder.sky.pixel_sets import PixelSets
 
-_AT_ONCE = 32
+_BATCH_SIZE = 32
 
 
 def classify_closeups(
     network_input: NetworkInput, backend: Backend, cores: int, masks: PixelSets, wanted: Ints
 ) -> Floats:
-    """(wanted, classes) probabilities. What is left of each row is that of no class."""
+    """Return (n, classes) probabilities for the ``masks`` whose indices are ``wanted``.
+
+    What a row lacks of 1 is the probability that the source has none of the classes.
+    """
     pixels = [(masks.x[span], masks.y[span]) for span in map(masks.span, wanted.tolist())]
 
-    def look(start: int, stop: int) -> Floats:
+    def classify_batch(start: int, stop: int) -> Floats:
         closeups = [source_closeup(network_input, x, y) for x, y in pixels[start:stop]]
         return backend.labels(np.stack(closeups))[:, :-1]
 
-    found = in_slices(look, len(pixels), cores, step=_AT_ONCE)
-    return np.concatenate([np.empty((0, len(CLASSES))), *found])
+    batches = in_slices(classify_batch, len(pixels), cores, step=_BATCH_SIZE)
+    return np.concatenate([np.empty((0, len(CLASSES))), *batches])
 
 
 def normalise(weights: Floats) -> Floats:
+    """Return ``weights`` scaled to sum to 1 along the last axis; zeros give equal shares."""
     return (weights + 1e-9) / np.sum(weights + 1e-9, axis=-1, keepdims=True)
 
 
 def geometric_mean(detector: Floats, closeup: Floats) -> Floats:
-    """Shares of the answers. Both saw the same pixels, so their evidence is averaged, not added."""
+    """Return the normalised geometric mean of two sets of probabilities.
+
+    The detector and the close-up saw the same pixels, so their evidence is averaged, not added.
+    """
     return normalise(np.sqrt(normalise(detector) * normalise(closeup)))

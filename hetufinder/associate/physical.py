@@ -23,11 +23,11 @@ from hetufinder.measure.sources import Sources
 from hetufinder.segment.instances import Instances
 from hetufinder.segment.resampling import resample_for_network
 from hetufinder.sky.classes import CLASSES, COMPACT, DIFFUSE, UNCLASSIFIED
-from hetufinder.sky.gaussians import area_of, deconvolved, sampled
+from hetufinder.sky.gaussians import SHAPE, area_of, deconvolved, sampled
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.pixel_sets import PixelSets
 
-_APERTURE_FWHM = 0.8  # beyond the wings that can be seen
+_APERTURE_FWHM = 0.8  # an aperture's margin, in beams, beyond the wings that can be seen
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,8 +41,8 @@ class PhysicalSources:
     components: Components  # the fit, or else the peak and moments of all its Gaussians
     has_gaussian_fit: Flags
     xy: Floats  # (n, 2) the fitted centre, or else the brightest pixel
-    of_source: Ints  # for each row of the source list
-    of_island: Ints  # of each island's brightest pixel
+    of_source: Ints  # the physical source of each row of the source list
+    of_island: Ints  # the physical source of each island's brightest pixel
     # The smoothed brightness at each pixel of the diffuse sources, whose masks come last.
     surface: Floats = field(default_factory=lambda: np.empty(0))
 
@@ -115,6 +115,33 @@ def associate_sources(
     )
 
 
+def _assign_sources_and_islands(
+    image: RadioImage, sources: Sources, footprints: Footprints, association: Association
+) -> tuple[Ints, Ints]:
+    """Return the physical source of each row of the source list, and of each island's peak."""
+    peaks = footprints.pixels.reduce(np.fmax, footprints.pixels.values(image.pixels))
+    faintest_first = np.argsort(peaks)
+    of_island = np.zeros(footprints.island.max(initial=-1) + 1, int)
+    of_island[footprints.island[faintest_first]] = association.of_footprint[faintest_first]
+
+    # A source that is outshone at every pixel has no footprint. It joins the physical source at
+    # its peak or, failing that, the one at its island's peak.
+    at_peak = association.masks.id_at(*np.rint(sources.peak_xy.T).astype(int))
+    of_source = np.where(at_peak >= 0, at_peak, of_island[sources.components.island])
+    is_fitted = footprints.source >= 0
+    of_source[footprints.source[is_fitted]] = association.of_footprint[is_fitted]
+    return of_source, of_island
+
+
+def _residual_sums(
+    image: RadioImage, background: Background, gaussians: Floats, apertures: PixelSets
+) -> Floats:
+    """Return each aperture's sum in Jy/beam, without the background and the Gaussians."""
+    above_mean = apertures.values(image.pixels) - apertures.values(background.mean)
+    residual = above_mean - sampled(gaussians, apertures.x, apertures.y)
+    return apertures.sums(np.nan_to_num(residual))
+
+
 def measure_physical_sources(
     image: RadioImage,
     background: Background,
@@ -124,63 +151,57 @@ def measure_physical_sources(
     footprints: Footprints,
     association: Association,
 ) -> PhysicalSources:
-    """A compact source keeps its fit. Any other has the flux of its Gaussians plus the residual in
-    its grown mask, which counts its wings and leaves out those of its neighbours.
+    """Return the physical sources with their fluxes, positions and shapes.
+
+    A compact source keeps its Gaussian fit. Any other source has the flux of its Gaussians plus
+    the residual in its grown mask, which counts its own wings and leaves out its neighbours'.
     """
-    masks, count = association.masks, len(association.label)
-    listed = footprints.source >= 0
-    # A source that is outshone at every pixel has no part; it goes with the part at its centre.
-    of_island = np.zeros(footprints.island.max(initial=-1) + 1, int)
-    by_peak = np.argsort(
-        footprints.segments.reduce(np.fmax, footprints.segments.values(image.pixels))
-    )
-    of_island[footprints.island[by_peak]] = association.of_part[by_peak]
-    there = masks.id_at(*np.rint(sources.peak_xy.T).astype(int))
-    of_source = np.where(there >= 0, there, of_island[sources.components.island])
-    of_source[footprints.source[listed]] = association.of_part[listed]
+    masks = association.masks
+    label = association.label
+    count = len(label)
+    of_source, of_island = _assign_sources_and_islands(image, sources, footprints, association)
 
-    source = np.zeros(count, int)
-    source[of_source] = np.arange(len(sources))
-    one_gaussian = np.append(sources.code, "M")[source] != "M"
-    compact = (association.label == CLASSES[COMPACT]) | (
-        (association.label == UNCLASSIFIED) & one_gaussian
-    )
-    has_gaussian_fit = compact & (np.bincount(of_source, minlength=count) == 1)
+    source_row = np.zeros(count, int)  # used only where a physical source has a single row
+    source_row[of_source] = np.arange(len(sources))
+    is_one_gaussian = np.append(sources.code, "M")[source_row] != "M"
+    is_compact = (label == CLASSES[COMPACT]) | ((label == UNCLASSIFIED) & is_one_gaussian)
+    has_gaussian_fit = is_compact & (np.bincount(of_source, minlength=count) == 1)
 
-    spread = with_wings(masks, np.flatnonzero(~has_gaussian_fit), snr, image.geometry.beam_px)
-    apertures, _ = spread.dilate(image.pixels, image.geometry.beam_px, _APERTURE_FWHM)
     values = np.nan_to_num(masks.values(image.pixels) - masks.values(background.mean))
-    top, noise = masks.peaks(values), background.average_over(masks)
-    beam = image.geometry.beam_at(masks.x[top], masks.y[top])
-    above = apertures.values(image.pixels) - apertures.values(background.mean)
-    left = apertures.sums(np.nan_to_num(above - sampled(gaussians, apertures.x, apertures.y)))
-    flux = np.bincount(of_source, sources.components.flux, count) + left / area_of(beam)
-    error = noise.rms * np.sqrt(np.maximum(noise_beams(apertures.areas / area_of(beam)), 1))
-    shapes = moments(
-        masks.x, masks.y, 0.0, np.maximum(values, 1e-3 * noise.rms[masks.ids]), masks.ids
-    )
-    shapes[:, 2:] = beam + deconvolved(shapes[:, 2:], beam)
+    brightest = masks.peaks(values)
+    peak_x = masks.x[brightest]
+    peak_y = masks.y[brightest]
+    noise = background.average_over(masks)
+    beam = image.geometry.beam_at(peak_x, peak_y)
+    beam_area_px = area_of(beam)
+
+    winged = with_wings(masks, np.flatnonzero(~has_gaussian_fit), snr, image.geometry.beam_px)
+    apertures, _ = winged.dilate(image.pixels, image.geometry.beam_px, _APERTURE_FWHM)
+    residual_jy = _residual_sums(image, background, gaussians, apertures) / beam_area_px
+    flux_jy = np.bincount(of_source, sources.components.flux, count) + residual_jy
+    error_jy = noise.rms * np.sqrt(np.maximum(noise_beams(apertures.areas / beam_area_px), 1))
+
+    weights = np.maximum(values, 1e-3 * noise.rms[masks.ids])
+    centres_and_shapes = moments(masks.x, masks.y, 0.0, weights, masks.ids)
+    equivalent = np.column_stack([values[brightest], centres_and_shapes])  # one Gaussian a source
+    equivalent[:, SHAPE] = beam + deconvolved(equivalent[:, SHAPE], beam)
     island = np.zeros(count, int)
-    island[association.of_part] = footprints.island
-    summed = components_from_moments(
-        np.column_stack([values[top], shapes]), flux, error, beam, island, noise
-    )
-    # A mask cuts off a source's wings, so its moments serve only where nothing was fitted.
+    island[association.of_footprint] = footprints.island
+    summed = components_from_moments(equivalent, flux_jy, error_jy, beam, island, noise)
+    # A mask cuts off a source's wings, so the mask's moments serve only where nothing was fitted.
     fitted, group = np.unique(of_source, return_inverse=True)
     summed.gaussians[fitted], summed.covariance[fitted] = joint_moments(sources.components, group)
 
-    rows = Components.stacked([summed, sources.components])[
-        np.where(has_gaussian_fit, count + source, np.arange(count))
-    ]
-    xy = np.where(has_gaussian_fit, [rows.x, rows.y], [masks.x[top], masks.y[top]]).T
+    chosen = np.where(has_gaussian_fit, count + source_row, np.arange(count))
+    components = Components.stacked([summed, sources.components])[chosen]
     return PhysicalSources(
-        masks,
-        apertures,
-        association.label,
-        association.score,
-        rows,
-        has_gaussian_fit,
-        xy,
-        of_source,
-        of_island,
+        masks=masks,
+        apertures=apertures,
+        label=label,
+        score=association.score,
+        components=components,
+        has_gaussian_fit=has_gaussian_fit,
+        xy=np.where(has_gaussian_fit, [components.x, components.y], [peak_x, peak_y]).T,
+        of_source=of_source,
+        of_island=of_island,
     )

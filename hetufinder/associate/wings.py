@@ -12,43 +12,43 @@ from hetufinder.sky.flood import flood
 from hetufinder.sky.gaussians import area_of
 from hetufinder.sky.pixel_sets import PixelSets
 
-_LEVEL = 2.0  # sigma of the smoothed image
-_BLUR_PER_SIZE = 0.1  # the smoothing's sigma, in the square root of a source's area
-_REACH_BLURS = 12
+_THRESHOLD_SIGMA = 2.0  # in the noise of the smoothed image
+_BLUR_PER_SIZE = 0.1  # the smoothing's sigma, over the square root of a source's area
+_REACH_BLURS = 12  # how far from a source its wings are sought, in sigmas of the smoothing
+_OWN_PIXEL_SNR = 3.0  # replaces a source's pixels, or smoothing would spread its core over the sky
 
 
 def with_wings(masks: PixelSets, extended: Ints, snr: Floats, beam: Floats) -> PixelSets:
-    """``masks``, with the ``extended`` ones spread over the smoothed emission that they touch.
+    """Return ``masks``, with the ``extended`` ones grown over the smoothed emission they touch.
 
-    Larger sources choose first, and none takes a pixel of another.
+    Larger sources grow first, and no source takes a pixel of another.
     """
     extended = extended[np.argsort(-masks.areas[extended], kind="stable")]
-    blur = np.maximum(
-        math.sqrt(area_of(beam) / (2 * math.pi)), _BLUR_PER_SIZE * np.sqrt(masks.areas[extended])
-    )
-    half = np.maximum(np.rint((np.sqrt(6 * blur**2 + 1) - 1) / 2), 1).astype(
-        int
-    )  # of two box filters
-    widened = beam + np.outer(4 / 3 * half * (half + 1), [1, 0, 1])
-    levels = _LEVEL * np.sqrt(area_of(beam) / area_of(widened))
-    windows = masks.boxes[extended] + np.outer(np.ceil(_REACH_BLURS * blur), [-1, -1, 1, 1]).astype(
-        int
-    )
-    windows = windows.clip(0, snr.shape[::-1] * 2)
+    beam_sigma_px = math.sqrt(area_of(beam) / (2 * math.pi))
+    blur_px = np.maximum(beam_sigma_px, _BLUR_PER_SIZE * np.sqrt(masks.areas[extended]))
+    # Two box filters of this half-width stand in for a Gaussian whose sigma is blur_px.
+    half_widths = np.maximum(np.rint((np.sqrt(6 * blur_px**2 + 1) - 1) / 2), 1).astype(int)
+    widened_beam = beam + np.outer(4 / 3 * half_widths * (half_widths + 1), [1, 0, 1])
+    thresholds = _THRESHOLD_SIGMA * np.sqrt(area_of(beam) / area_of(widened_beam))
+
+    rows, columns = snr.shape
+    margins = np.outer(np.ceil(_REACH_BLURS * blur_px), [-1, -1, 1, 1]).astype(int)
+    windows = (masks.boxes[extended] + margins).clip(0, (columns, rows, columns, rows))
     taken = masks.covered(snr)
     wings = [
-        _spread(snr, taken, masks.index[masks.span(n)], window, reach, level)
-        for n, window, reach, level in zip(extended.tolist(), windows, half, levels, strict=True)
+        _grow(snr, taken, masks.index[masks.span(source)], window, half_width, threshold)
+        for source, window, half_width, threshold in zip(
+            extended.tolist(), windows, half_widths, thresholds, strict=True
+        )
     ]
-    ids = np.repeat(extended, [len(wing) for wing in wings])
-    return PixelSets.from_labels(
-        masks.size, np.concatenate([masks.index, *wings]), np.append(masks.ids, ids)
-    )
+    wing_ids = np.repeat(extended, [len(wing) for wing in wings])
+    index = np.concatenate([masks.index, *wings])
+    return PixelSets.from_labels(masks.size, index, np.append(masks.ids, wing_ids))
 
 
 @subkernel
 def _box_filtered(plane: Floats, half: int) -> Floats:
-    """Along the rows; the result is transposed."""
+    """Return the running mean of ``2 * half + 1`` pixels along each row, transposed."""
     rows, columns = plane.shape
     result = np.empty((columns, rows), np.float32)
     for y in range(rows):
@@ -62,43 +62,54 @@ def _box_filtered(plane: Floats, half: int) -> Floats:
 
 
 @kernel
-def _spread(snr: Floats, taken: Flags, own: Ints, window: Ints, half: int, level: float) -> Ints:  # noqa: C901
-    """The free pixels that join ``own``, which are marked as taken."""
-    x0, y0, width, height, columns = (
-        window[0],
-        window[1],
-        window[2] - window[0],
-        window[3] - window[1],
-        snr.shape[1],
-    )
-    local = np.zeros((height, width), np.float32)
+def _grow(  # noqa: C901
+    snr: Floats, taken: Flags, own: Ints, window: Ints, half_width: int, threshold: float
+) -> Ints:
+    """Return the flat indices of a source's wings, and mark those pixels as ``taken``.
+
+    The wings are the free pixels in ``window`` that exceed ``threshold`` after smoothing, and that
+    connect to the source's ``own`` pixels.
+    """
+    columns = snr.shape[1]
+    x0 = window[0]
+    y0 = window[1]
+    width = window[2] - x0
+    height = window[3] - y0
+    cutout = np.zeros((height, width), np.float32)
     for y in range(height):
         for x in range(width):
-            if not taken[y0 + y, x0 + x] and snr[y0 + y, x0 + x] == snr[y0 + y, x0 + x]:
-                local[y, x] = snr[y0 + y, x0 + x]
-    for at in own:  # capped, or the smoothing would spread a bright core over empty sky
-        local[at // columns - y0, at % columns - x0] = 3.0
-    plateau = 0.0  # of the window's outer part: a source in front of a cloud must not take it in
+            if not taken[y0 + y, x0 + x] and not math.isnan(snr[y0 + y, x0 + x]):
+                cutout[y, x] = snr[y0 + y, x0 + x]
+    for pixel in own:
+        cutout[pixel // columns - y0, pixel % columns - x0] = _OWN_PIXEL_SNR
+
+    # A source in front of diffuse emission must not absorb it, so a bright rim raises the bar.
+    rim_mean = 0.0
+    rim_area = 4 * half_width * max(width + height - 4 * half_width, 1)
     for y in range(height):
         for x in range(width):
-            if min(x, y, width - 1 - x, height - 1 - y) < 2 * half:
-                plateau += local[y, x] / (4 * half * max(width + height - 4 * half, 1))
-    level += max(2 * plateau, 0.0)
-    for _ in range(4):
-        local = _box_filtered(local, half)
+            if min(x, y, width - 1 - x, height - 1 - y) < 2 * half_width:
+                rim_mean += cutout[y, x] / rim_area
+    threshold += max(2 * rim_mean, 0.0)
+    for _ in range(4):  # twice along each axis
+        cutout = _box_filtered(cutout, half_width)
+
+    # Flood from the source's own pixels, marked 2, over the possible wings, marked 1.
     for y in range(height):
         for x in range(width):
-            free = not taken[y0 + y, x0 + x] and snr[y0 + y, x0 + x] == snr[y0 + y, x0 + x]
-            local[y, x] = free and local[y, x] > level
-    for at in own:
-        local[at // columns - y0, at % columns - x0] = 2.0
-    reached, count = (
-        flood(local.ravel(), width, 0.5, 1.5, local.size, np.zeros(local.size, np.bool_))[0],
-        0,
-    )
-    for at in reached:
-        y, x = y0 + at // width, x0 + at % width
+            is_free = not taken[y0 + y, x0 + x] and not math.isnan(snr[y0 + y, x0 + x])
+            cutout[y, x] = is_free and cutout[y, x] > threshold
+    for pixel in own:
+        cutout[pixel // columns - y0, pixel % columns - x0] = 2.0
+    seen = np.zeros(cutout.size, np.bool_)
+    reached, _regions = flood(cutout.ravel(), width, 0.5, 1.5, cutout.size, seen)
+
+    count = 0  # the wings overwrite the start of the list that they are picked from
+    for pixel in reached:
+        y = y0 + pixel // width
+        x = x0 + pixel % width
         if not taken[y, x]:
-            taken[y, x], reached[count] = True, y * columns + x
+            taken[y, x] = True
+            reached[count] = y * columns + x
             count += 1
     return reached[:count].copy()

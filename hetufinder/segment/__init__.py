@@ -1,1 +1,1 @@
-"""Running the HeTu-v2 network and turning its instances into physical sources."""
+"""Running the HeTu-v2 network on an image, to find its instances."""

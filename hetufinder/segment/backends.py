@@ -23,17 +23,22 @@ from hetufinder.network.interface import (
 SHIPPED_MODEL = Path(__file__).with_name("hetu-small.onnx")
 SHIPPED_CHECKPOINT = SHIPPED_MODEL.with_suffix(".pt")
 
-# The detector and the close-up heads are one graph. What is not wanted gets the least it takes.
+# The detector and the close-up heads are one graph, so an unused part gets the smallest input.
 _NO_TILE = (
     np.zeros((STRIDE, STRIDE), np.float32),
     np.zeros((STRIDE // SOUGHT_PX,) * 2, bool),
     np.array(False),
 )
-_NO_PAIR, _NO_SOURCE = (np.zeros((1, *shape), np.float32) for shape in (PAIR_SHAPE, SOURCE_SHAPE))
+_NO_PAIR = np.zeros((1, *PAIR_SHAPE), np.float32)
+_NO_SOURCE = np.zeros((1, *SOURCE_SHAPE), np.float32)
+_LINKS = OUTPUTS.index("links")  # the outputs before this one are the detector's
+_LABELS = OUTPUTS.index("labels")
 
 
 @dataclass(frozen=True, slots=True)
 class Backend:
+    """A loaded model, and the size and overlap of the tiles that it should be run on."""
+
     predict: Callable[[Sequence[Array]], Sequence[Floats]]  # from INPUTS to OUTPUTS
     core_px: int
     halo_px: int
@@ -42,19 +47,28 @@ class Backend:
     def run(
         self, snr: Floats, search_mask: Flags | None = None, *, all_masks: bool = True
     ) -> Sequence[Floats]:
+        """Return the boxes, class probabilities, coarse masks and refined masks of one tile.
+
+        ``network.interface`` gives the shapes. Without ``search_mask`` the whole tile is searched.
+        """
         if search_mask is None:
             search_mask = np.ones(snr[::SOUGHT_PX, ::SOUGHT_PX].shape, bool)
-        return self.predict([snr, search_mask, np.array(all_masks), _NO_PAIR, _NO_SOURCE])[:4]
+        return self.predict([snr, search_mask, np.array(all_masks), _NO_PAIR, _NO_SOURCE])[:_LINKS]
 
     def links(self, pairs: Floats) -> Floats:
-        return self.predict([*_NO_TILE, pairs, _NO_SOURCE])[4]
+        """Return the log odds that each pair's close-up shows one source."""
+        return self.predict([*_NO_TILE, pairs, _NO_SOURCE])[_LINKS]
 
     def labels(self, sources: Floats) -> Floats:
-        return self.predict([*_NO_TILE, _NO_PAIR, sources])[5]
+        """Return the probability of each class, and then of none, for each source's close-up."""
+        return self.predict([*_NO_TILE, _NO_PAIR, sources])[_LABELS]
 
 
 def _onnx_backend(path: Path, device: str) -> Backend:
-    """A call uses only the thread that makes it, so a session holds no threads across a fork."""
+    """Load an ONNX model.
+
+    Each call runs on the thread that makes it, so the session holds no threads across a fork.
+    """
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
@@ -100,15 +114,20 @@ def _torch_backend(path: Path, device: str) -> Backend:
 
 
 @lru_cache(maxsize=2)
-def _loaded(path: Path, device: str, _modified_ns: int) -> Backend:
-    return (_torch_backend if path.suffix == ".pt" else _onnx_backend)(path, device)
+def _load_cached(path: Path, device: str, _modified_ns: int) -> Backend:
+    """Load a model. The time of modification is an argument only to key the cache."""
+    if path.suffix == ".pt":
+        return _torch_backend(path, device)
+    return _onnx_backend(path, device)
 
 
 def load_backend(model: str | None, device: str = "cpu") -> Backend:
-    """The shipped model or the user's, loaded once for as long as its file is unchanged."""
+    """Return the model at a path, or the shipped one. It is loaded again only if its file
+    changes.
+    """
     path = Path(model).expanduser().resolve() if model else SHIPPED_MODEL
     try:
-        return _loaded(path, device, path.stat().st_mtime_ns)
+        return _load_cached(path, device, path.stat().st_mtime_ns)
     except InputError:
         raise
     except ImportError as error:

@@ -14,67 +14,74 @@ from hetufinder.core.arrays import Array, Floats, Ints
 from hetufinder.network.interface import PAIR_SHAPE, SOURCE_SHAPE
 from hetufinder.segment.resampling import NetworkInput
 
-_PEAK_CELL = 11  # from the middle of a pair's close-up
-_SOURCE_CELLS = 40  # that a source's length fills
-_LONGEST_PX = 120  # training has few longer galaxies, so they pass for one of this length
-_FINEST_PX = 0.55  # a cell of a small source's close-up
+_PEAK_CELL = 11  # the cells between the middle of a pair's close-up and either peak
+_SOURCE_CELLS = 40  # the cells that a source's length fills
+_MAX_LENGTH_PX = 120  # training has few longer galaxies, so they are shown as having this length
+_MIN_CELL_PX = 0.55
+_MASK_MARGIN_PX = 3  # room for the cubic interpolation of a source's mask
 
 
-def _cells(count: int) -> Floats:
+def _centred_cells(count: int) -> Floats:
     return np.arange(count) - (count - 1) / 2
 
 
-def _widening(cells: Floats, reach_px: Floats, power: int) -> Floats:
-    """(n, cells) distances that start at most a pixel apart, and end at ``reach_px``."""
+def _widening_offsets(cells: Floats, reach_px: Floats, power: int) -> Floats:
+    """Return (n, cells) offsets that start at most a pixel apart and widen to ``reach_px``."""
     last = np.abs(cells).max()
     step = np.minimum(reach_px / last, 1)
     return step * cells + (reach_px - step * last) * (cells / last) ** power
 
 
-def _scale(length_px: Floats, like: Floats) -> Floats:
+def _scale_plane(length_px: Floats, like: Floats) -> Floats:
+    """Return constant planes that tell the network the true length of what a close-up shows."""
     return np.broadcast_to(np.log(length_px / 20).reshape(-1, 1, 1), like.shape)
 
 
 def pair_closeups(network_input: NetworkInput, first: Array, second: Array) -> Floats:
-    """(n, *PAIR_SHAPE) of peaks at these places in the view, of which the first is the brighter.
+    """Return (n, *PAIR_SHAPE) close-ups of pairs of peaks, of which ``first`` is the brighter.
 
-    The peaks always fall on the same two cells. Cells are finest there, and widen to reach whatever
-    else either peak may belong to.
+    Positions are x + iy in the network's pixels. The peaks always fall on the same two cells. The
+    cells are finest there, and widen outwards to show whatever else either peak may belong to.
     """
-    length = np.maximum(np.abs(second - first), 1)[:, None]
-    cells = np.arange(PAIR_SHAPE[2] // 2) + 0.5 - _PEAK_CELL
-    inner = _widening(np.append(-cells[cells < 0], _PEAK_CELL), length / 2, 2)[:, :-1]
-    outer = _widening(cells[cells > 0], np.maximum(1.15 * length, 18), 2)
-    half = length / 2 + np.hstack([-inner, outer])
-    across = _widening(_cells(PAIR_SHAPE[1]), np.maximum(0.5 * length, 17), 3)
+    _, rows, columns = PAIR_SHAPE
+    separation = np.maximum(np.abs(second - first), 1)[:, None]
+    from_peak = np.arange(columns // 2) + 0.5 - _PEAK_CELL  # the cells of the right half
+    inner_cells = np.append(-from_peak[from_peak < 0], _PEAK_CELL)
+    inwards = _widening_offsets(inner_cells, separation / 2, 2)[:, :-1]
+    outwards = _widening_offsets(from_peak[from_peak > 0], np.maximum(1.15 * separation, 18), 2)
+    right_half = separation / 2 + np.hstack([-inwards, outwards])
+    along = np.hstack([-right_half[:, ::-1], right_half])
+    across = _widening_offsets(_centred_cells(rows), np.maximum(0.5 * separation, 17), 3)
     heading = np.exp(1j * np.angle(second - first))
-    snr = network_input.patches(
-        (first + second) / 2, heading, np.hstack([-half[:, ::-1], half]), across
-    )
-    return np.stack([snr, _scale(length, snr)], axis=1, dtype=np.float32)
+    snr = network_input.patches((first + second) / 2, heading, along, across)
+    return np.stack([snr, _scale_plane(separation, snr)], axis=1, dtype=np.float32)
 
 
 def source_closeup(network_input: NetworkInput, x: Ints, y: Ints) -> Floats:
-    """``SOURCE_SHAPE`` of the source that has these pixels of the image, along its major axis."""
-    places = network_input.places(x, y)
-    heading = np.exp(0.5j * np.angle(np.sum((places - places.mean()) ** 2)))
-    flat = places / heading
-    low, high = complex(flat.real.min(), flat.imag.min()), complex(flat.real.max(), flat.imag.max())
-    length = max((high - low).real, (high - low).imag) + 1
-    cell = max(length / _SOURCE_CELLS, _FINEST_PX)
-    steps = cell * _cells(SOURCE_SHAPE[1])[None]
-    grid = np.array([heading * (low + high) / 2]), np.array([heading]), steps, steps
+    """Return the ``SOURCE_SHAPE`` close-up of the source with the image pixels ``(x, y)``.
 
-    corner = np.array([x.min(), y.min()]) - 3
-    mask = np.zeros((y.max() - corner[1] + 4, x.max() - corner[0] + 4), np.float32)
-    mask[y - corner[1], x - corner[0]] = 1
-    outline = replace(
-        network_input, snr=mask, offset=network_input.offset + network_input.matrix @ corner
-    )
+    Its planes are the image, the scale and the source's mask. The major axis lies along the rows.
+    """
+    positions = network_input.positions(x, y)
+    heading = np.exp(0.5j * np.angle(np.sum((positions - positions.mean()) ** 2)))
+    rotated = positions / heading
+    low = complex(rotated.real.min(), rotated.imag.min())
+    high = complex(rotated.real.max(), rotated.imag.max())
+    length_px = max((high - low).real, (high - low).imag) + 1
+    cell_px = max(length_px / _SOURCE_CELLS, _MIN_CELL_PX)
+    offsets = cell_px * _centred_cells(SOURCE_SHAPE[1])[None]
+    centre = heading * (low + high) / 2
+    grid = (np.array([centre]), np.array([heading]), offsets, offsets)
+
+    x0 = x.min() - _MASK_MARGIN_PX
+    y0 = y.min() - _MASK_MARGIN_PX
+    x1 = x.max() + 1 + _MASK_MARGIN_PX
+    y1 = y.max() + 1 + _MASK_MARGIN_PX
+    mask = np.zeros((y1 - y0, x1 - x0), np.float32)
+    mask[y - y0, x - x0] = 1
+    mask_offset = network_input.offset + network_input.matrix @ np.array([x0, y0])
+    mask_input = replace(network_input, snr=mask, offset=mask_offset)
+
     snr = network_input.patches(*grid)
-    planes = [
-        snr,
-        _scale(np.minimum(_SOURCE_CELLS * cell, _LONGEST_PX), snr),
-        outline.patches(*grid).clip(0, 1),
-    ]
-    return np.concatenate(planes, dtype=np.float32)
+    scale = _scale_plane(np.minimum(_SOURCE_CELLS * cell_px, _MAX_LENGTH_PX), snr)
+    return np.concatenate([snr, scale, mask_input.patches(*grid).clip(0, 1)], dtype=np.float32)

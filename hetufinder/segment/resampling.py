@@ -14,13 +14,18 @@ from hetufinder.sky.gaussians import FWHM_PER_SIGMA, ellipse_of
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.smoothing import smoothed
 
-_NEAR_ENOUGH = (0.94, 1.08)  # the network was trained on beams this much off, so keep the pixels
-_BAND = 64  # rows of a coarse view that are made at a time
+# The network was trained on beams of these sizes relative to BEAM_PX, so they need no resampling.
+_MIN_BEAM_SCALE = 0.94
+_MAX_BEAM_SCALE = 1.08
+_BAND_ROWS = 64  # the rows of a downsampled tile that are made at a time
 
 
 @dataclass(frozen=True, slots=True)
 class NetworkInput:
-    """A linear map of the image: ``view = matrix @ pixel + offset``, both as (x, y)."""
+    """An image in units of its noise, with a linear map to the network's pixels.
+
+    The map is ``(u, v) = matrix @ (x, y) + offset``. Pixels are resampled only when asked for.
+    """
 
     snr: Floats
     matrix: Floats
@@ -29,33 +34,36 @@ class NetworkInput:
 
     @classmethod
     def of_plane(cls, snr: Floats) -> NetworkInput:
-        """Of an image that already has the network's pixels."""
+        """Return the input for an image that already has the network's pixels."""
         return cls(snr, np.eye(2), np.zeros(2), snr.shape)
 
-    def places(self, x: Array, y: Array) -> Array:
-        """Where pixels of the image are in the view, as complex numbers."""
+    def positions(self, x: Array, y: Array) -> Array:
+        """Return the network's coordinates of image pixels, as complex numbers u + iv."""
         u, v = self.from_image(x, y)
         return u + 1j * v
 
     def from_image(self, x: Array, y: Array) -> tuple[Floats, Floats]:
+        """Return the network's coordinates (u, v) of image pixels."""
         (a, b), (c, d) = self.matrix
         return a * x + b * y + self.offset[0], c * x + d * y + self.offset[1]
 
     @property
     def inverse(self) -> Floats:
-        """(2, 3) the affine map back to the image."""
+        """The (2, 3) affine map from the network's pixels back to the image's."""
         back = np.linalg.inv(self.matrix)
         return np.column_stack([back, -back @ self.offset])
 
     def tile(self, x0: int, y0: int, columns: int, rows: int) -> Floats:
-        """Blank pixels, and those off the image, are 0."""
-        u, v = np.arange(columns, dtype=float) + x0, np.arange(rows, dtype=float) + y0
+        """Return a box of the network's pixels. Blank pixels, and those off the image, are 0."""
+        u = np.arange(columns, dtype=float) + x0
+        v = np.arange(rows, dtype=float) + y0
         return self.patches(np.zeros(1), np.ones(1), u[None], v[None])[0]
 
     def patches(self, origins: Array, headings: Array, along: Floats, across: Floats) -> Floats:
-        """(n, rows, columns) the view at ``origin + heading * (along + 1j * across)``.
+        """Return (n, rows, columns) samples at ``origin + heading * (along + 1j * across)``.
 
-        Places in the view are complex numbers. ``along`` is (n, columns), ``across`` (n, rows).
+        Origins and headings are complex numbers in the network's pixels. ``along`` is (n, columns)
+        and ``across`` is (n, rows).
         """
         axes = np.column_stack([headings, 1j * headings, origins])
         axes[:, 2] -= complex(*self.offset)
@@ -67,7 +75,7 @@ class NetworkInput:
 
 @dataclass(frozen=True, slots=True)
 class DownsampledInput:
-    """A view as a beam ``shrink`` times wider would show it, on pixels as much larger."""
+    """The network's input as seen with a beam and pixels that are ``shrink`` times wider."""
 
     fine: NetworkInput
     shrink: int
@@ -78,33 +86,45 @@ class DownsampledInput:
         return math.ceil(rows / self.shrink), math.ceil(columns / self.shrink)
 
     def tile(self, x0: int, y0: int, columns: int, rows: int) -> Floats:
-        """Samples half a beam apart hold all that the fine view does."""
-        n, pad, each = self.shrink, 4, round(2 * self.shrink / BEAM_PX)
-        fine, scale = self.fine, each / n
-        sparse = replace(fine, matrix=scale * fine.matrix, offset=scale * (fine.offset + 0.5) - 0.5)
-        blocks = np.empty((rows + 2 * pad, columns + 2 * pad), np.float32)
-        for y in range(0, len(blocks), _BAND):
-            band = blocks[y : y + _BAND]
-            samples = sparse.tile(*each * np.array([x0 - pad, y0 - pad + y, *band.shape[::-1]]))
-            lines = samples.reshape(len(band), each, -1).sum(axis=1)
-            band[:] = sum(lines[:, k::each] for k in range(each)) / each**2
-        variance = (1 - n**-2) * ((BEAM_PX / FWHM_PER_SIGMA) ** 2 - 1 / 12)
-        taps = np.exp(-(np.arange(-2, 3, dtype=np.float32) ** 2) / variance)  # for half of it
+        """Return a box of the downsampled pixels, in units of their own noise."""
+        shrink = self.shrink
+        pad = 4  # the reach of the smoothing
+        # Samples half a beam apart hold all the detail of the fine input.
+        per_pixel = round(2 * shrink / BEAM_PX)
+        scale = per_pixel / shrink
+        offset = scale * (self.fine.offset + 0.5) - 0.5
+        sampler = replace(self.fine, matrix=scale * self.fine.matrix, offset=offset)
+        means = np.empty((rows + 2 * pad, columns + 2 * pad), np.float32)
+        for y in range(0, len(means), _BAND_ROWS):
+            band = means[y : y + _BAND_ROWS]
+            band_rows, band_columns = band.shape
+            box = per_pixel * np.array([x0 - pad, y0 - pad + y, band_columns, band_rows])
+            row_sums = sampler.tile(*box).reshape(band_rows, per_pixel, -1).sum(axis=1)
+            band[:] = sum(row_sums[:, k::per_pixel] for k in range(per_pixel)) / per_pixel**2
+
+        # Two passes, each with half of this variance, widen the beam to BEAM_PX of the new pixels.
+        variance = (1 - shrink**-2) * ((BEAM_PX / FWHM_PER_SIGMA) ** 2 - 1 / 12)
+        taps = np.exp(-(np.arange(-2, 3, dtype=np.float32) ** 2) / variance)
         for _ in range(2):
-            blocks = smoothed(blocks, taps / taps.sum(), 1)
-        noise = 1 / math.sqrt(2 * n**2 - 1)  # what is left of noise correlated over the old beam
-        return blocks[pad:-pad, pad:-pad] / np.float32(noise)
+            means = smoothed(means, taps / taps.sum(), 1)
+        noise = 1 / math.sqrt(2 * shrink**2 - 1)  # what is left of noise with the old beam's scale
+        return means[pad:-pad, pad:-pad] / np.float32(noise)
 
 
 def resample_for_network(image: RadioImage, snr: Floats) -> NetworkInput:
-    """The origin is the corner of the measured area, so blank padding changes nothing."""
+    """Return ``snr`` with the map to pixels in which the beam is nearly round and BEAM_PX wide.
+
+    The origin is the corner of the measured area, so blank padding changes nothing.
+    """
     major, minor, angle = map(float, ellipse_of(image.geometry.beam_px))
     squeeze = math.sqrt(min(major / minor, MAX_BEAM_RATIO))
     scales = np.array([BEAM_PX * squeeze / major, BEAM_PX / squeeze / minor])
     sin, cos = math.sin(math.radians(angle)), math.cos(math.radians(angle))
     axes = np.array([[-sin, cos], [cos, sin]])
-    keep = np.all((1 / scales > _NEAR_ENOUGH[0]) & (1 / scales < _NEAR_ENOUGH[1]))
-    matrix = np.eye(2) if keep else np.round(axes @ np.diag(scales) @ axes, 6)
+    if np.all((1 / scales > _MIN_BEAM_SCALE) & (1 / scales < _MAX_BEAM_SCALE)):
+        matrix = np.eye(2)
+    else:
+        matrix = np.round(axes @ np.diag(scales) @ axes, 6)
     rows, columns = image.valid_box
     corners = [
         (x, y) for x in (columns.start, columns.stop - 1) for y in (rows.start, rows.stop - 1)
@@ -115,48 +135,79 @@ def resample_for_network(image: RadioImage, snr: Floats) -> NetworkInput:
 
 
 @subkernel
-def _cubic(t: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
-    """Weights of the four samples around a point ``t`` past the second."""
-    one, half, sixth = np.float32(1), np.float32(1 / 2), np.float32(1 / 6)
-    a, b, c = t + one, t - one, t - one - one
+def _cubic_weights(t: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
+    """Return the Lagrange weights of samples at -1, 0, 1 and 2, for a point at ``t``."""
+    one = np.float32(1)
+    half = np.float32(1 / 2)
+    sixth = np.float32(1 / 6)
+    a = t + one
+    b = t - one
+    c = t - one - one
     return -t * b * c * sixth, a * b * c * half, -a * t * c * half, a * t * b * sixth
 
 
 @subkernel
-def _add_row(flat: Floats, firsts: Array, x: Floats, y: Floats, n: int, line: Floats) -> None:
-    """The share of the ``n``-th of four rows. Its samples are lined up first, to vectorise."""
+def _add_row(flat: Floats, corners: Array, x: Floats, y: Floats, n: int, line: Floats) -> None:
+    """Add to ``line`` the term from row ``n`` of the 4x4 pixels around each point.
+
+    ``corners`` index each row's first pixel in ``flat``, and ``x`` and ``y`` are the fractional
+    parts of the points. The samples are gathered first, so that the arithmetic vectorises.
+    """
     samples = np.empty(4 * len(line), np.float32)
     for u in range(len(line)):
         for k in range(4):
-            samples[4 * u + k] = flat[firsts[u] + np.uint64(k)]
+            samples[4 * u + k] = flat[corners[u] + np.uint64(k)]
     for u in range(len(line)):
-        (a, b, c, d), (e, f, g, h), at = _cubic(x[u]), _cubic(y[u]), 4 * u
+        a, b, c, d = _cubic_weights(x[u])
+        e, f, g, h = _cubic_weights(y[u])
+        at = 4 * u
         along = a * samples[at] + b * samples[at + 1] + c * samples[at + 2] + d * samples[at + 3]
-        line[u] += along * (e if n == 0 else f if n == 1 else g if n == 2 else h)
+        if n == 0:
+            row_weight = e
+        elif n == 1:
+            row_weight = f
+        elif n == 2:
+            row_weight = g
+        else:
+            row_weight = h
+        line[u] += along * row_weight
 
 
 @kernel
-def _resample(plane: Floats, backs: Floats, along: Floats, across: Floats, patches: Floats) -> None:
-    """Cubic interpolation. The beam has already removed the detail that could alias."""
-    (rows, columns), (height, count) = plane.shape, patches.shape[1:]
-    firsts = np.empty(count, np.uint64)
-    past_x, past_y = np.empty(count, np.float32), np.empty(count, np.float32)
+def _resample(
+    plane: Floats, to_image: Floats, along: Floats, across: Floats, patches: Floats
+) -> None:
+    """Fill ``patches`` by cubic interpolation, given each patch's (2, 3) map ``to_image``.
+
+    Nothing is smoothed first, because the beam has already removed the detail that could alias.
+    """
+    rows, columns = plane.shape
+    height, width = patches.shape[1:]
+    corners = np.empty(width, np.uint64)
+    fraction_x = np.empty(width, np.float32)
+    fraction_y = np.empty(width, np.float32)
     for row in range(len(patches) * height):
         patch, v = divmod(row, height)
-        back, steps, line = backs[patch], along[patch], patches[patch, v]
-        dx, dy, up = back[0, 0], back[1, 0], across[patch, v]
-        left = back[0, 1] * up + back[0, 2], back[1, 1] * up + back[1, 2]
-        for u in range(count):
-            x, y = left[0] + dx * steps[u], left[1] + dy * steps[u]
+        affine = to_image[patch]
+        steps = along[patch]
+        line = patches[patch, v]
+        dx, dy = affine[0, 0], affine[1, 0]
+        x0 = affine[0, 1] * across[patch, v] + affine[0, 2]
+        y0 = affine[1, 1] * across[patch, v] + affine[1, 2]
+        for u in range(width):
+            x, y = x0 + dx * steps[u], y0 + dy * steps[u]
             i, j = np.floor(x), np.floor(y)
             inside = (i >= 1) & (i < columns - 2) & (j >= 1) & (j < rows - 2)
-            firsts[u] = (j - 1) * columns + i - 1 if inside else 0.0
-            past_x[u], past_y[u], line[u] = x - i, y - j, 0.0 if inside else np.nan
-        for n in range(4 if min(rows, columns) >= 4 else 0):
-            _add_row(plane.ravel()[n * columns :], firsts, past_x, past_y, n, line)
-        for u in range(count):
-            if line[u] != line[u]:  # beside a blank or the edge
-                x, y = left[0] + dx * steps[u], left[1] + dy * steps[u]
+            corners[u] = (j - 1) * columns + i - 1 if inside else 0.0
+            fraction_x[u] = x - i
+            fraction_y[u] = y - j
+            line[u] = 0.0 if inside else np.nan
+        if min(rows, columns) >= 4:
+            for n in range(4):
+                _add_row(plane.ravel()[n * columns :], corners, fraction_x, fraction_y, n, line)
+        for u in range(width):
+            if math.isnan(line[u]):  # beside a blank or the edge, take the nearest pixel
+                x, y = x0 + dx * steps[u], y0 + dy * steps[u]
                 inside = -0.5 < x < columns - 0.5 and -0.5 < y < rows - 0.5
                 value = plane[int(y + 0.5), int(x + 0.5)] if inside else 0.0
-                line[u] = value if value == value else 0.0
+                line[u] = 0.0 if math.isnan(value) else value

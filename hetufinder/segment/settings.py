@@ -4,15 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from hetufinder.core.fields import (
-    Checked,
-    option,
-)
-from hetufinder.core.parsers import (
-    boolean,
-    choice,
-    text,
-)
+from hetufinder.core.fields import Checked, option
+from hetufinder.core.parsers import boolean, choice, text
 
 
 @dataclass(frozen=True, repr=False)

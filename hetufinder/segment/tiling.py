@@ -22,34 +22,42 @@ from hetufinder.segment.resampling import DownsampledInput, NetworkInput
 from hetufinder.sky.classes import COMPACT
 from hetufinder.sky.pixel_sets import PixelSets
 
-_GIANT_PX = 45  # in a coarse pass; the pass before it sees three times that
-_GIANT_SCORE = 0.5
-_LOBE_PX = 600  # the area, in the view, of an island that may belong to a giant
+_MIN_GIANT_PX = 45  # in a downsampled pass; the next finer pass sees three times this length
+_MIN_GIANT_SCORE = 0.5
+_MIN_SPANNED_FRACTION = 0.6  # of a giant's box, that large islands must span
+_MIN_LOBE_AREA_PX = 600  # of an island that may belong to a giant, in the network's pixels
 _OVAL = (np.hypot(*np.mgrid[-5.5:6, -5.5:6]) < 5.5).astype(np.float32)
 
 
 @dataclass(frozen=True, slots=True)
 class Instance:
-    box: Array  # x0, y0, x1, y1 in the view, whose pixel centres are whole numbers
+    """One detection by the network."""
+
+    box: Array  # x0, y0, x1, y1 in the network's pixels, whose centres are whole numbers
     classes: Floats  # probabilities; their sum is that of being a source at all
     mask: Floats  # probabilities over the box
-    shrink: int = 1  # how much coarser than the view the pass that found it was
+    shrink: int = 1  # the downsampling of the pass that found the instance
 
 
-def _cuts(size: tuple[int, int], core_px: int) -> list[list[tuple[int, int]]]:
-    """Down and across. Several tiles are an even number, so that two cores end together."""
-    cells = [math.ceil(length / STRIDE) for length in size]
-    counts = [math.ceil(length * STRIDE / core_px) for length in cells]
-    if math.prod(counts) % 2 and math.prod(counts) > 1:
-        counts[int(cells[1] > cells[0])] += 1
+def _core_ranges(size: tuple[int, int], core_px: int) -> list[list[tuple[int, int]]]:
+    """Return the (start, stop) of the tiles' cores along y, and then along x.
+
+    If there are several tiles their number is even, so that two threads finish together.
+    """
+    strides = [math.ceil(length / STRIDE) for length in size]
+    counts = [math.ceil(length * STRIDE / core_px) for length in strides]
+    tile_count = math.prod(counts)
+    if tile_count > 1 and tile_count % 2 == 1:
+        longer_axis = 1 if strides[1] > strides[0] else 0
+        counts[longer_axis] += 1
     return [
         list(pairwise(STRIDE * (length * n // count) for n in range(count + 1)))
-        for length, count in zip(cells, counts, strict=True)
+        for length, count in zip(strides, counts, strict=True)
     ]
 
 
-def _cells_about(points: Array, extent: Array) -> Flags:
-    """Those of a tile's cells that hold one of ``points`` (2, n), or touch one that does."""
+def _cells_near(points: Array, extent: Array) -> Flags:
+    """Return which of a tile's cells hold one of ``points`` (2, n), or touch a cell that does."""
     columns, rows = extent // SOUGHT_PX
     cells = np.zeros((rows + 2, columns + 2), bool)
     x, y = (points + 0.5).astype(int) // SOUGHT_PX + 1
@@ -65,9 +73,11 @@ def instances_in(
     origin: ArrayLike = (0, 0),
     all_masks: bool = False,
 ) -> list[Instance]:
-    """A compact source only picks a row of the source list, for which the oval in its box will do.
+    """Return the instances in one tile, with ``origin`` added to their boxes.
 
-    ``all_masks`` has the network outline those too, which takes a quarter longer.
+    The mask of a compact source is only used to match it to a fitted source, and an ellipse inside
+    its box is enough for that. With ``all_masks`` the network outlines compact sources too, which
+    takes a quarter longer.
     """
     boxes, classes, coarse, refined = backend.run(tile, search_mask, all_masks=all_masks)
     masks = list(coarse) if all_masks else [_OVAL] * len(boxes)
@@ -85,10 +95,13 @@ def detect_instances(
     all_masks: bool = False,
     cores: int = 1,
 ) -> list[Instance]:
-    """Instances near the emission at the view's pixels ``(x, y)``; other sky is skipped."""
-    down, across = _cuts(network_input.size, backend.core_px)
+    """Return the instances near the emission at the network's pixels ``(x, y)``.
+
+    Sky without emission is skipped.
+    """
+    y_ranges, x_ranges = _core_ranges(network_input.size, backend.core_px)
     halo = backend.halo_px
-    limits = np.array([across[-1][1], down[-1][1]])
+    limits = np.array([x_ranges[-1][1], y_ranges[-1][1]])
 
     def run_tile(core: tuple[tuple[int, int], tuple[int, int]]) -> list[Instance]:
         low, high = np.array(core[::-1]).T
@@ -97,46 +110,54 @@ def detect_instances(
         if not near.any():
             return []
         emission = np.array([x[near], y[near]])
+        # The tile shrinks to the part of its core that has emission, plus the halo.
         first = np.maximum(low, emission.min(axis=1) // STRIDE * STRIDE)
         last = np.minimum(high, (emission.max(axis=1) // STRIDE + 1) * STRIDE)
         origin = np.maximum(first - halo, 0).astype(int)
         extent = np.minimum(last + halo, limits).astype(int) - origin
-        own = (emission >= low[:, None] - SMALL_PX) & (emission < high[:, None] + SMALL_PX)
-        search_mask = _cells_about(emission[:, own.all(axis=0)] - origin[:, None], extent)
-        found = instances_in(
-            network_input.tile(*origin, *extent), search_mask, backend, origin, all_masks
-        )
+        near_core = (emission >= low[:, None] - SMALL_PX) & (emission < high[:, None] + SMALL_PX)
+        search_mask = _cells_near(emission[:, near_core.all(axis=0)] - origin[:, None], extent)
+        tile = network_input.tile(*origin, *extent)
+        found = instances_in(tile, search_mask, backend, origin, all_masks)
         corners = np.array([one.box for one in found]).reshape(-1, 2, 2)
         centres = corners.mean(axis=1).clip(0, limits - 1)
         return list(compress(found, np.all((centres >= low) & (centres < high), axis=1)))
 
-    return [one for tile in in_threads(run_tile, product(down, across), cores) for one in tile]
+    return [
+        one for tile in in_threads(run_tile, product(y_ranges, x_ranges), cores) for one in tile
+    ]
 
 
 def find_large_instances(
     network_input: NetworkInput, islands: PixelSets, backend: Backend, *, cores: int = 1
 ) -> list[Instance]:
-    """Sources too large for the network, from passes at a third and a ninth of the resolution.
+    """Return sources too large for the network, found at a third and a ninth of the resolution.
 
-    Only the sky around very large ``islands`` is searched, and only instances that they span count:
-    at such a resolution the field is crowded, and chance pairs look like doubles.
+    Only the sky around very large ``islands`` is searched, and an instance counts only if such
+    islands span it: at low resolution the field is crowded, and chance pairs look like doubles.
     """
-    large = islands.select(islands.areas * np.linalg.det(network_input.matrix) > _LOBE_PX)
+    large = islands.select(islands.areas * np.linalg.det(network_input.matrix) > _MIN_LOBE_AREA_PX)
     x, y = network_input.from_image(large.x, large.y)
 
     def search(shrink: int) -> list[Instance]:
-        coarse, giants = DownsampledInput(network_input, shrink), []
-        for one in detect_instances(
-            coarse, x / shrink, y / shrink, backend, cores=max(cores // 2, 1)
-        ):
-            x0, y0, x1, y1 = box = (one.box + 0.5) * shrink - 0.5
-            sure = one.classes.argmax() != COMPACT and one.classes.max() > _GIANT_SCORE
-            if not sure or (side := max(x1 - x0, y1 - y0)) <= shrink * _GIANT_PX:
+        coarse = DownsampledInput(network_input, shrink)
+        found = detect_instances(coarse, x / shrink, y / shrink, backend, cores=max(cores // 2, 1))
+        giants = []
+        for one in found:
+            box = (one.box + 0.5) * shrink - 0.5
+            x0, y0, x1, y1 = box
+            length = max(x1 - x0, y1 - y0)
+            is_galaxy = one.classes.argmax() != COMPACT and one.classes.max() > _MIN_GIANT_SCORE
+            if not is_galaxy or length <= shrink * _MIN_GIANT_PX:
                 continue
-            held = (x > x0) & (x < x1) & (y > y0) & (y < y1)
-            if held.any() and max(np.ptp(x[held]), np.ptp(y[held])) > 0.6 * side:
+            in_box = (x > x0) & (x < x1) & (y > y0) & (y < y1)
+            if not in_box.any():
+                continue
+            if max(np.ptp(x[in_box]), np.ptp(y[in_box])) > _MIN_SPANNED_FRACTION * length:
                 giants.append(Instance(box, one.classes, one.mask, shrink))
         return giants
 
-    shrinks = [n for n in (3, 9) if len(large) and max(network_input.size) >= n * _GIANT_PX]
-    return [one for found in in_threads(search, shrinks, cores) for one in found]
+    if not len(large):
+        return []
+    shrinks = [shrink for shrink in (3, 9) if max(network_input.size) >= shrink * _MIN_GIANT_PX]
+    return [one for giants in in_threads(search, shrinks, cores) for one in giants]
