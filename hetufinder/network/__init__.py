@@ -1,1 +1,1 @@
-"""The HeTu-v2 network on detectron2. Importing any of it needs torch."""
+"""The HeTu-v2 network on detectron2. All but ``interface`` and ``config`` need torch."""

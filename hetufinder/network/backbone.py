@@ -17,27 +17,32 @@ from hetufinder.sky.colours import LOG_EXPONENT, cool_colours
 
 
 def conv(inputs: int, outputs: int, *, stride: int = 1, relu: bool = True) -> nn.Module:
-    """3x3 convolution with batch norm, whose fixed statistics do not depend on the tile."""
-    norm, activation = nn.BatchNorm2d(outputs), nn.ReLU(inplace=True) if relu else None
+    """Return a 3x3 convolution with batch norm, whose fixed statistics do not depend on the
+    tile.
+    """
+    norm = nn.BatchNorm2d(outputs)
+    activation = nn.ReLU(inplace=True) if relu else None
     layer = Conv2d(inputs, outputs, 3, stride, 1, bias=False, norm=norm, activation=activation)
     nn.init.kaiming_normal_(layer.weight, mode="fan_out")
     return layer
 
 
 def stretched(snr: Tensor) -> Tensor:
-    """One channel is linear around the thresholds; the other keeps shape at any brightness."""
+    """Return two channels: one linear near the thresholds, one logarithmic for bright sources."""
     return torch.cat([snr.clamp(-4, 10) / 3, torch.log(snr.clamp(min=0) / 3 + 1)], dim=1)
 
 
 @contextmanager
 def half_precision(module: nn.Module, planes: Tensor) -> Iterator[Tensor]:
-    """Training on a CPU that has bfloat16 is quicker in it. Yields ``planes``, laid out to suit."""
-    quick = module.training and planes.is_cpu and torch.cpu._is_avx512_bf16_supported()
-    with torch.autocast("cpu", torch.bfloat16, enabled=quick):
-        yield planes.contiguous(memory_format=torch.channels_last) if quick else planes
+    """Use bfloat16 while training on a CPU that has it. Yield ``planes`` in a layout to suit."""
+    use_bfloat16 = module.training and planes.is_cpu and torch.cpu._is_avx512_bf16_supported()
+    with torch.autocast("cpu", torch.bfloat16, enabled=use_bfloat16):
+        yield planes.contiguous(memory_format=torch.channels_last) if use_bfloat16 else planes
 
 
 class Residual(nn.Module):
+    """Two convolutions whose result is added to their input."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.branch = nn.Sequential(conv(width, width), conv(width, width, relu=False))
@@ -53,8 +58,8 @@ class Stages(Backbone):
     def __init__(self, widths: tuple[int, ...], blocks: tuple[int, ...]) -> None:
         super().__init__()
         self.stages = nn.ModuleList(
-            nn.Sequential(conv(before, width, stride=2), *(Residual(width) for _ in range(count)))
-            for before, width, count in zip(widths, widths[1:], blocks, strict=False)
+            nn.Sequential(conv(in_width, width, stride=2), *(Residual(width) for _ in range(count)))
+            for in_width, width, count in zip(widths, widths[1:], blocks, strict=False)
         )
         self._out_features = [f"res{level + 2}" for level in range(len(blocks))]
         self._out_feature_channels = dict(zip(self._out_features, widths[1:], strict=True))
@@ -119,7 +124,8 @@ class StretchedResNet(Backbone):
         return self.fpn.output_shape()
 
     def forward(self, snr: Tensor) -> dict[str, Tensor]:
-        low, high = snr.amin(dim=(2, 3), keepdim=True), snr.amax(dim=(2, 3), keepdim=True)
+        low = snr.amin(dim=(2, 3), keepdim=True)
+        high = snr.amax(dim=(2, 3), keepdim=True)
         level = torch.log10(LOG_EXPONENT * (snr - low) / (high - low).clamp(min=1e-6) + 1) / 3
         picture = self.colours[(255 * level[:, 0]).clamp(0, 255).long()]
         return self.fpn(picture.permute(0, 3, 1, 2).contiguous())

@@ -20,7 +20,7 @@ def save_checkpoint(path: Path, model: HetuV2, **training_state: Any) -> None:
 
 
 def load_checkpoint(path: Path) -> tuple[HetuV2, dict[str, Any]]:
-    """The network, and whatever training state was saved with it."""
+    """Return the network, and whatever training state was saved with it."""
     stored = torch.load(path, map_location="cpu", weights_only=True)
     model = HetuV2(NetworkConfig(**stored.pop("config")))
     model.load_state_dict(stored.pop("model"))

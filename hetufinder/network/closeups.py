@@ -21,8 +21,8 @@ class CloseupHead(nn.Module):
     ) -> None:
         super().__init__()
         layers: list[nn.Module] = []
-        for before, width, count in zip((shape[0] + 2, *widths), widths, blocks, strict=False):
-            layers += [conv(before, width, stride=2), *(Residual(width) for _ in range(count))]
+        for in_width, width, count in zip((shape[0] + 2, *widths), widths, blocks, strict=False):
+            layers += [conv(in_width, width, stride=2), *(Residual(width) for _ in range(count))]
         self.stages = nn.Sequential(*layers)
         cells = math.prod(math.ceil(side / 2 ** len(widths)) for side in shape[1:])
         self.decide = nn.Sequential(
@@ -30,27 +30,33 @@ class CloseupHead(nn.Module):
         )
 
     def forward(self, closeups: Tensor) -> Tensor:
-        snr, rest = closeups[:, :1], closeups[:, 1:]
-        judged = snr * rest[:, 1:] if rest.shape[1] > 1 else snr
-        relative = 3 * (snr / judged.amax(dim=(2, 3), keepdim=True).clamp(min=1)).clamp(-1, 1.5)
-        planes = torch.cat([stretched(snr), relative, rest], dim=1)
+        snr = closeups[:, :1]
+        scale_and_mask = closeups[:, 1:]
+        # The image is also shown relative to its peak. A source's peak is taken within its mask.
+        has_mask = scale_and_mask.shape[1] > 1
+        own_snr = snr * scale_and_mask[:, 1:] if has_mask else snr
+        peak = own_snr.amax(dim=(2, 3), keepdim=True).clamp(min=1)
+        relative = 3 * (snr / peak).clamp(-1, 1.5)
+        planes = torch.cat([stretched(snr), relative, scale_and_mask], dim=1)
         with half_precision(self, planes) as planes:
             return self.decide(self.stages(planes).flatten(1)).float()
 
 
 class CloseupHeads(nn.Module):
+    """The head that links a pair of peaks, and the head that labels a source."""
+
     def __init__(self) -> None:
         super().__init__()
         self.link = CloseupHead(PAIR_SHAPE, (16, 32, 64), (0, 1, 1), 1)
         self.label = CloseupHead(SOURCE_SHAPE, (16, 32, 64, 96), (0, 1, 1, 0), len(CLASSES) + 1)
 
     def forward(self, pairs: Tensor, sources: Tensor) -> tuple[Tensor, Tensor]:
-        """The log odds of each link, and the logits of each source's class."""
+        """Return the log odds of each link, and the logits of each source's class."""
         return self.link(pairs)[:, 0], self.label(sources)
 
     def losses(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        odds, logits = self(batch["pairs"], batch["sources"])
+        log_odds, logits = self(batch["pairs"], batch["sources"])
         return {
-            "loss_link": functional.binary_cross_entropy_with_logits(odds, batch["linked"]),
+            "loss_link": functional.binary_cross_entropy_with_logits(log_odds, batch["linked"]),
             "loss_label": functional.cross_entropy(logits, batch["classes"], label_smoothing=0.03),
         }

@@ -10,20 +10,20 @@ class NetworkConfig:
     """The defaults are the small config. Sizes in pixels are those after ``zoom``."""
 
     backbone: str = "small"  # or "resnet101", which takes the paper's stretched, coloured input
-    zoom: int = 1
-    core_px: int = 1152  # of a tile, and its overlap with the next, before the zoom
-    halo_px: int = 128
+    zoom: int = 1  # how much the input is enlarged
+    core_px: int = 1152  # the side of a tile's core, before the zoom
+    halo_px: int = 128  # the margin around a tile's core, before the zoom
     stage_widths: tuple[int, ...] = (16, 32, 48, 64, 80)
     stage_blocks: tuple[int, ...] = (1, 2, 2, 1)
     pyramid_width: int = 32
     anchor_sizes: tuple[tuple[int, ...], ...] = ((9, 14), (22, 32), (48, 70), (100, 150))
-    anchor_overlap: float = 0.55
-    anchor_positives: float = 0.4
+    anchor_overlap: float = 0.55  # the IoU with a true box that makes an anchor positive
+    anchor_positives: float = 0.4  # the largest fraction of sampled anchors that are positive
     proposals: tuple[int, int] = (80, 200)  # in training: from each level, and in all
-    pooled_levels: int = 2
-    box_overlap: float = 0.55
+    pooled_levels: int = 2  # the pyramid levels that the box and mask heads read
+    box_overlap: float = 0.55  # the IoU with a true box that makes a proposal positive
     boxes_per_image: int = 64
-    box_positives: float = 0.6
+    box_positives: float = 0.6  # the largest fraction of sampled proposals that are positive
     box_conv_widths: tuple[int, ...] = (48,)
     box_fc_widths: tuple[int, ...] = (192, 192)
     head_norm: str = "BN"
@@ -35,7 +35,7 @@ class NetworkConfig:
     refine_feed_width: int = 64
     refine_heads: int = 2
     refine_layers: int = 2
-    refine_nodes: int = 64
+    refine_nodes: int = 64  # the cells refined at each level of a mask's quadtree
     loss_weights: tuple[tuple[str, float], ...] = (
         ("loss_rpn_cls", 2.0),
         ("loss_rpn_loc", 2.0),

@@ -21,7 +21,7 @@ Features = dict[str, Tensor]
 
 
 def _true_masks(proposals: list[Instances], side: int) -> Tensor:
-    """(R, 1, side, side) the true masks, interpolated within the proposed boxes."""
+    """Return the true masks (R, 1, side, side), interpolated within the R proposed boxes."""
     crops = []
     for image in proposals:
         boxes = image.proposal_boxes.tensor
@@ -32,17 +32,21 @@ def _true_masks(proposals: list[Instances], side: int) -> Tensor:
 
 
 class HetuROIHeads(StandardROIHeads):
+    """detectron2's box and mask heads, followed by the Mask Transfiner."""
+
     def __init__(self, *, transfiner: Transfiner, config: NetworkConfig, **standard: Any) -> None:
         super().__init__(**standard)
-        self.transfiner, self.config = transfiner, config
+        self.transfiner = transfiner
+        self.config = config
 
     def coarse_masks(self, features: Features, boxes: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Pooled features (R, C, 14, 14) and mask logits (R, 1, 28, 28)."""
+        """Return pooled features (R, C, 14, 14) and mask logits (R, 1, 28, 28) for R boxes."""
         planes = [features[name] for name in self.mask_in_features]
         pooled = self.mask_pooler(planes, [Boxes(image) for image in boxes])
         return pooled, self.mask_head.layers(pooled)
 
     def box_features(self, features: Features, boxes: list[Tensor]) -> BoxFeatures:
+        """Return the feature planes that the Transfiner samples within ``boxes``."""
         size = 4 * torch._shape_as_tensor(features["p2"])[2:].flip(0).to(features["p2"])
         return BoxFeatures([features[name] for name in self.config.refined_from], boxes, size)
 
@@ -53,31 +57,32 @@ class HetuROIHeads(StandardROIHeads):
             proposals = [lessons(*image) for image in zip(proposals, targets, strict=True)]
         return super().label_and_sample_proposals(proposals, targets)
 
-    def _for_masks(self, image: Instances) -> Instances:
-        """A random few of the proposals. Extended sources come first: they have most to teach."""
-        rank = torch.rand_like(image.objectness_logits) + 0.8 * (image.gt_classes != COMPACT)
+    def _sample_for_masks(self, image: Instances) -> Instances:
+        """Return a few random proposals, favouring extended sources, whose masks are harder."""
+        head_start = torch.where(image.gt_classes == COMPACT, 0.0, 0.8)
+        rank = torch.rand_like(image.objectness_logits) + head_start
         return image[rank.argsort(descending=True)[: self.config.masks_per_image]]
 
     def _forward_mask(self, features: Features, instances: list[Instances]) -> dict[str, Tensor]:
-        """The training losses. ``network.inference`` runs the same layers to predict."""
+        """Return the training losses. ``network.inference`` runs the same layers to predict."""
         foreground, _ = select_foreground_proposals(instances, self.num_classes)
         kept = [n for n, image in enumerate(foreground) if len(image)]
         if not kept:
             return {}
         if len(kept) < len(foreground):
             features = {name: planes[kept] for name, planes in features.items()}
-        chosen = [self._for_masks(foreground[n]) for n in kept]
+        chosen = [self._sample_for_masks(foreground[n]) for n in kept]
         boxes = [image.proposal_boxes.tensor for image in chosen]
         pooled, logits = self.coarse_masks(features, boxes)
         loss = functional.binary_cross_entropy_with_logits(logits, _true_masks(chosen, SIDES[0]))
 
-        few = self.config.refined_per_image
-        first = torch.cat(
-            [torch.arange(len(image), device=logits.device) < few for image in chosen]
+        refined_count = self.config.refined_per_image
+        is_refined = torch.cat(
+            [torch.arange(len(image), device=logits.device) < refined_count for image in chosen]
         )
         return {"loss_mask": loss} | self.transfiner.losses(
-            self.box_features(features, [image[:few] for image in boxes]),
-            pooled[first],
-            logits[first].detach().sigmoid(),
-            _true_masks([image[:few] for image in chosen], SIDES[-1]),
+            self.box_features(features, [image[:refined_count] for image in boxes]),
+            pooled[is_refined],
+            logits[is_refined].detach().sigmoid(),
+            _true_masks([image[:refined_count] for image in chosen], SIDES[-1]),
         )

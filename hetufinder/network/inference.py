@@ -31,22 +31,26 @@ from hetufinder.sky.classes import COMPACT
 
 _PROPOSAL_SCORE = 0.6
 _PROPOSAL_OVERLAP = 0.5
-_COMPACT_SCORE, _EXTENDED_SCORE = 0.2, 0.25  # of being any source at all
+_COMPACT_SCORE = 0.2  # the least probability of being a source, for a compact instance to be kept
+_EXTENDED_SCORE = 0.25
 _SOURCE_OVERLAP = 0.5
 
 
-def _with_spare(rows: Tensor) -> Tensor:
-    """One more row at the front, so that no layer is ever run on an empty batch."""
-    spare = torch.arange(rows.shape[1], dtype=rows.dtype, device=rows.device)[None]
-    return torch.cat([spare, rows])
+def _with_dummy_row(rows: Tensor) -> Tensor:
+    """Return ``rows`` with one more row at the front, so that no layer gets an empty batch."""
+    dummy = torch.arange(rows.shape[1], dtype=rows.dtype, device=rows.device)[None]
+    return torch.cat([dummy, rows])
 
 
-def _is_wanted(boxes: Tensor, sought: Tensor) -> Tensor:
-    """Most small boxes are on noise or in the tile's halo, and judging them would be wasted."""
-    last = torch._shape_as_tensor(sought).flip(0).to(boxes) - 1
+def _is_wanted(boxes: Tensor, search_mask: Tensor) -> Tensor:
+    """Return which boxes are large or centred in ``search_mask``.
+
+    Most small boxes are on noise or in the tile's halo, and classifying those would waste time.
+    """
+    last = torch._shape_as_tensor(search_mask).flip(0).to(boxes) - 1
     cells = ((boxes[:, :2] + boxes[:, 2:]) / (2 * SOUGHT_PX)).clamp(min=0).minimum(last).long()
     small = longer_side(boxes) < SMALL_PX
-    return ~small | sought.flatten()[cells[:, 1] * sought.shape[1] + cells[:, 0]]
+    return ~small | search_mask.flatten()[cells[:, 1] * search_mask.shape[1] + cells[:, 0]]
 
 
 class Inference(nn.Module):
@@ -56,35 +60,40 @@ class Inference(nn.Module):
         super().__init__()
         self.model = model
 
-    def _proposals(self, features: dict[str, Tensor], sought: Tensor) -> Tensor:
+    def _proposals(self, features: dict[str, Tensor], search_mask: Tensor) -> Tensor:
+        """Return the (n, 4) boxes that the region proposal network finds likely."""
         rpn = self.model.proposal_generator
         planes = [features[name] for name in rpn.in_features]
         anchors = rpn.anchor_generator
         boxes, scores = [], []
-        for logits, deltas, cell, stride in zip(
+        for logits, deltas, cell_anchors, stride in zip(
             *rpn.rpn_head(planes), anchors.cell_anchors, anchors.strides, strict=True
         ):
             # Anchors are made only where a proposal passes, not for the whole tile.
             passing = torch.nonzero(logits[0] > math.log(_PROPOSAL_SCORE / (1 - _PROPOSAL_SCORE)))
-            kind, y, x = passing.unbind(1)
+            anchor, y, x = passing.unbind(1)
             centres = (torch.stack([x, y, x, y], dim=1) + anchors.offset) * stride
-            place = y * logits.shape[3] + x
+            cell_index = y * logits.shape[3] + x
             cells = logits.shape[2] * logits.shape[3]
             shifts = deltas.flatten()[
-                (4 * kind[:, None] + torch.arange(4, device=kind.device)) * cells + place[:, None]
+                (4 * anchor[:, None] + torch.arange(4, device=anchor.device)) * cells
+                + cell_index[:, None]
             ]
             moved = rpn.box2box_transform.apply_deltas(
-                _with_spare(shifts), _with_spare(cell[kind] + centres)
+                _with_dummy_row(shifts), _with_dummy_row(cell_anchors[anchor] + centres)
             )
             boxes.append(moved[1:])
-            scores.append(logits.flatten()[kind * cells + place])
+            scores.append(logits.flatten()[anchor * cells + cell_index])
         found = torch.cat(boxes)
-        wanted = torch.nonzero(_is_wanted(found / self.model.config.zoom, sought))[:, 0]
+        wanted = torch.nonzero(_is_wanted(found / self.model.config.zoom, search_mask))[:, 0]
         return found[wanted[nms(found[wanted], torch.cat(scores)[wanted], _PROPOSAL_OVERLAP)]]
 
-    def _judged(self, features: dict[str, Tensor], proposals: Tensor) -> tuple[Tensor, Tensor]:
-        """Better boxes, and the probability of each class in them."""
-        heads, proposals = self.model.roi_heads, _with_spare(proposals)
+    def _classify_boxes(
+        self, features: dict[str, Tensor], proposals: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return the corrected boxes, and the probability of each class in each box."""
+        heads = self.model.roi_heads
+        proposals = _with_dummy_row(proposals)
         pooled = heads.box_pooler(
             [features[name] for name in heads.box_in_features], [Boxes(proposals)]
         )
@@ -93,25 +102,28 @@ class Inference(nn.Module):
         return boxes[1:], logits.softmax(dim=1)[1:, :-1]
 
     def forward(
-        self, snr: Tensor, sought: Tensor, all_masks: Tensor, pairs: Tensor, sources: Tensor
+        self, snr: Tensor, search_mask: Tensor, all_masks: Tensor, pairs: Tensor, sources: Tensor
     ) -> tuple[Tensor, ...]:
         links, labels = self.model.closeups(pairs, sources)
-        return *self._instances(snr, sought, all_masks), links, labels.softmax(dim=1)
+        return *self._instances(snr, search_mask, all_masks), links, labels.softmax(dim=1)
 
-    def _instances(self, snr: Tensor, sought: Tensor, all_masks: Tensor) -> tuple[Tensor, ...]:
+    def _instances(self, snr: Tensor, search_mask: Tensor, all_masks: Tensor) -> tuple[Tensor, ...]:
+        """Return the boxes, class probabilities, coarse masks and refined masks of one tile."""
         heads = self.model.roi_heads
         features = self.model.backbone(self.model.zoomed(snr[None, None]))
-        boxes, classes = self._judged(features, self._proposals(features, sought))
-        least = torch.where(classes.argmax(dim=1) == COMPACT, _COMPACT_SCORE, _EXTENDED_SCORE)
-        likely = torch.nonzero(classes.sum(dim=1) > least)[:, 0]
+        boxes, classes = self._classify_boxes(features, self._proposals(features, search_mask))
+        min_score = torch.where(classes.argmax(dim=1) == COMPACT, _COMPACT_SCORE, _EXTENDED_SCORE)
+        likely = torch.nonzero(classes.sum(dim=1) > min_score)[:, 0]
         kept = likely[nms(boxes[likely], classes[likely].sum(dim=1), _SOURCE_OVERLAP)]
         boxes, classes = boxes[kept], classes[kept]
 
-        is_extended = _with_spare(classes).argmax(dim=1) != COMPACT
+        # The dummy row counts as extended, so both mask heads always have a box to work on.
+        is_extended = _with_dummy_row(classes).argmax(dim=1) != COMPACT
         outlined = torch.nonzero(is_extended | all_masks)[:, 0]
-        padded = _with_spare(boxes)[outlined]
+        padded = _with_dummy_row(boxes)[outlined]
         pooled, logits = heads.coarse_masks(features, [padded])
-        coarse, extended = logits.sigmoid(), torch.nonzero(is_extended[outlined])[:, 0]
+        coarse = logits.sigmoid()
+        extended = torch.nonzero(is_extended[outlined])[:, 0]
         fine = heads.transfiner(
             heads.box_features(features, [padded[extended]]), pooled[extended], coarse[extended]
         )
@@ -119,6 +131,7 @@ class Inference(nn.Module):
 
 
 def export_onnx(model: HetuV2, path: Path) -> None:
+    """Write the network as an ONNX file, with its tile sizes in the metadata."""
     axes = {name: {0: f"{name}_rows", 1: f"{name}_columns"} for name in INPUTS[:2]}
     axes |= {name: {0: f"{name}_count"} for name in (*INPUTS[3:], *OUTPUTS)}
     tile = torch.zeros(64, 96), torch.ones(16, 24, dtype=torch.bool), torch.tensor(True)

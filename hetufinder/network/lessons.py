@@ -1,7 +1,7 @@
-"""The boxes of a training sky that have most to teach the box head.
+"""Choosing the boxes of a training sky that the box head is trained on.
 
-Most proposals are of compact sources, which it learns in minutes. Telling a faint double from two
-strangers, and one class of galaxy from another, takes far more examples.
+Most proposals are of compact sources, which the head learns in minutes. Telling a faint double from
+two unrelated sources, and one class of galaxy from another, takes far more examples.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ _PAIR_PX = 80  # how far apart two sources can be and still pass for one
 _JITTER = 0.09  # of a box's side
 
 
-def _some(boxes: Tensor, count: int) -> Tensor:
+def _random_subset(boxes: Tensor, count: int) -> Tensor:
     return boxes[torch.randperm(len(boxes), device=boxes.device)[:count]]
 
 
@@ -30,24 +30,26 @@ def _jittered(boxes: Tensor) -> Tensor:
     return boxes + _JITTER * sides * torch.randn_like(boxes).clamp(-2.5, 2.5)
 
 
-def _around_pairs(boxes: Tensor) -> Tensor:
+def _boxes_around_pairs(boxes: Tensor) -> Tensor:
+    """Return a box around every two boxes that are close enough to pass for one source."""
     first, second = boxes[torch.triu_indices(len(boxes), len(boxes), 1, device=boxes.device)]
     both = torch.cat([first[:, :2].minimum(second[:, :2]), first[:, 2:].maximum(second[:, 2:])], 1)
     return both[longer_side(both) < _PAIR_PX]
 
 
 def lessons(proposed: Instances, truth: Instances) -> Instances:
-    """The likeliest large proposals, a few small ones, the galaxies, and pairs of strangers."""
-    boxes, true = proposed.proposal_boxes.tensor, truth.gt_boxes.tensor
-    small, compact = longer_side(boxes) < SMALL_PX, truth.gt_classes == COMPACT
-    chosen = torch.cat(
-        [
-            boxes[~small][:28],
-            _some(boxes[small][: 2 * len(true) + 6], 12),
-            _jittered(torch.cat([true[~compact], true[~compact], _some(true[compact], 3)])),
-            _some(_around_pairs(true[compact]), 8),
-        ]
-    )
+    """Return the likeliest large proposals, a few small ones, the galaxies, and chance pairs."""
+    boxes = proposed.proposal_boxes.tensor
+    true_boxes = truth.gt_boxes.tensor
+    is_small = longer_side(boxes) < SMALL_PX
+    is_compact = truth.gt_classes == COMPACT
+    large_proposals = boxes[~is_small][:28]
+    small_proposals = _random_subset(boxes[is_small][: 2 * len(true_boxes) + 6], 12)
+    galaxies = true_boxes[~is_compact]
+    compact_sources = true_boxes[is_compact]
+    near_truth = _jittered(torch.cat([galaxies, galaxies, _random_subset(compact_sources, 3)]))
+    chance_pairs = _random_subset(_boxes_around_pairs(compact_sources), 8)
+    chosen = torch.cat([large_proposals, small_proposals, near_truth, chance_pairs])
     return Instances(
         proposed.image_size,
         proposal_boxes=Boxes(chosen),

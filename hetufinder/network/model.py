@@ -31,7 +31,7 @@ from hetufinder.sky.classes import CLASSES
 _LEVELS = ("p2", "p3", "p4", "p5", "p6")
 
 
-def _proposals(config: NetworkConfig, shapes: dict[str, ShapeSpec]) -> Proposals:
+def _build_proposal_network(config: NetworkConfig, shapes: dict[str, ShapeSpec]) -> Proposals:
     levels = list(_LEVELS[: len(config.anchor_sizes)])
     anchors = DefaultAnchorGenerator(
         sizes=config.anchor_sizes,
@@ -53,7 +53,7 @@ def _proposals(config: NetworkConfig, shapes: dict[str, ShapeSpec]) -> Proposals
     )
 
 
-def _heads(config: NetworkConfig, shapes: dict[str, ShapeSpec]) -> HetuROIHeads:
+def _build_roi_heads(config: NetworkConfig, shapes: dict[str, ShapeSpec]) -> HetuROIHeads:
     levels = list(_LEVELS[: config.pooled_levels])
 
     def pooler(side: int, samples: int) -> ROIPooler:
@@ -72,7 +72,7 @@ def _heads(config: NetworkConfig, shapes: dict[str, ShapeSpec]) -> HetuROIHeads:
         batch_size_per_image=config.boxes_per_image,
         positive_fraction=config.box_positives,
         proposal_matcher=Matcher([config.box_overlap], [0, 1], False),
-        proposal_append_gt=config.backbone != "small",  # whose lessons hold them
+        proposal_append_gt=config.backbone != "small",  # `lessons` adds its true boxes
         box_in_features=levels,
         box_pooler=pooler(7, 0),
         box_head=box_head,
@@ -108,27 +108,28 @@ class HetuV2(GeneralizedRCNN):
         shapes = backbone.output_shape()
         super().__init__(
             backbone=backbone,
-            proposal_generator=_proposals(config, shapes),
-            roi_heads=_heads(config, shapes),
+            proposal_generator=_build_proposal_network(config, shapes),
+            roi_heads=_build_roi_heads(config, shapes),
             pixel_mean=[0.0],
             pixel_std=[1.0],
         )
-        self.config, self.closeups = config, CloseupHeads()
+        self.config = config
+        self.closeups = CloseupHeads()
 
     def zoomed(self, planes: Tensor) -> Tensor:
-        """(N, C, H, W) as the backbone sees them."""
+        """Return ``planes`` (N, C, H, W) enlarged to the size that the backbone takes."""
         if self.config.zoom == 1:
             return planes
         return functional.interpolate(planes, scale_factor=float(self.config.zoom), mode="bilinear")
 
     def _zoomed_example(self, example: dict[str, Any]) -> dict[str, Any]:
-        image, truth = self.zoomed(example["image"][None])[0], example["instances"]
+        image = self.zoomed(example["image"][None])[0]
+        truth = example["instances"]
         masks = truth.gt_masks.tensor
-        masks = (
-            self.zoomed(masks[:, None].float())[:, 0] > 0.5
-            if len(masks)
-            else masks.new_zeros(0, *image.shape[1:])
-        )
+        if len(masks):
+            masks = self.zoomed(masks[:, None].float())[:, 0] > 0.5
+        else:
+            masks = masks.new_zeros(0, *image.shape[1:])
         boxes = Boxes(truth.gt_boxes.tensor * self.config.zoom)
         zoomed = Instances(
             image.shape[1:], gt_classes=truth.gt_classes, gt_boxes=boxes, gt_masks=BitMasks(masks)
@@ -136,7 +137,7 @@ class HetuV2(GeneralizedRCNN):
         return {"image": image, "instances": zoomed}
 
     def forward(self, batch: list[dict[str, Any]] | dict[str, Tensor]) -> dict[str, Tensor]:
-        """From skies, or from close-ups."""
+        """Return the training losses for a list of skies, or for a dict of close-ups."""
         if isinstance(batch, dict):
             return self.closeups.losses({name: one.to(self.device) for name, one in batch.items()})
         if self.config.zoom > 1:

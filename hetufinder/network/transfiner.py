@@ -26,6 +26,8 @@ _FREQUENCIES = 4
 
 
 class Level(NamedTuple):
+    """The candidate cells at one level of the quadtree, and those chosen as its nodes."""
+
     candidates: Tensor  # (R, n) cells that the detector judged
     logits: Tensor  # (R, n) their ambiguity
     chosen: Tensor  # (R, K) indices into the candidates
@@ -36,18 +38,18 @@ class Level(NamedTuple):
 
 
 def cell_centres(nodes: Tensor, side: int) -> Tensor:
-    """(R, K, 2) x and y within the box, from 0 to 1."""
+    """Return the (R, K, 2) x and y of nodes within their box, from 0 to 1."""
     return (torch.stack([nodes % side, nodes // side], dim=-1) + 0.5) / side
 
 
 def children(nodes: Tensor, side: int) -> Tensor:
-    """(R, 4K) the cells of the next level that lie in ``nodes``."""
+    """Return the (R, 4K) cells of the next level that lie in ``nodes``."""
     first = nodes // side * (4 * side) + nodes % side * 2
     return torch.cat([first, first + 1, first + 2 * side, first + 2 * side + 1], dim=1)
 
 
 def sample(planes: Tensor, points: Tensor) -> Tensor:
-    """(N, K, C) values of planes (N, C, H, W) at points (N, K, 2) that run from 0 to 1."""
+    """Return (N, K, C) values of planes (N, C, H, W) at points (N, K, 2) that run from 0 to 1."""
     grid = 2 * points[:, :, None] - 1
     return functional.grid_sample(planes, grid, align_corners=False)[..., 0].transpose(1, 2)
 
@@ -57,22 +59,28 @@ def enlarged(masks: Tensor) -> Tensor:
 
 
 def ambiguity_of(masks: Tensor) -> Tensor:
-    """Where halving a mask (R, 1, S, S) and restoring it loses information."""
+    """Return 1 where halving a mask (R, 1, S, S) and restoring it loses information, else 0."""
     return ((masks - enlarged(functional.avg_pool2d(masks, 2))).abs() >= 0.1).float()
 
 
 class BoxFeatures:
-    """The RoI pyramid of some boxes, evaluated only where it is asked for."""
+    """The feature pyramid within some boxes, sampled only at the points that are asked for."""
 
     def __init__(self, planes: Sequence[Tensor], boxes: Sequence[Tensor], size: Tensor) -> None:
         """``boxes`` holds one (R, 4) tensor an image; ``size`` is the input's width and height."""
-        self.planes, self.boxes, self.size = planes, boxes, size
+        self.planes = planes
+        self.boxes = boxes
+        self.size = size
 
     def at(self, level: int, points: Tensor) -> Tensor:
-        """(R, K, C) features at points (R, K, 2) within each box."""
+        """Return the (R, K, C) features at points (R, K, 2) within each box."""
         counts = [boxes.shape[0] for boxes in self.boxes]
-        split = [points] if len(counts) == 1 else points.split(counts)
-        planes = [self.planes[level]] if len(counts) == 1 else self.planes[level].split(1)
+        if len(counts) == 1:  # tracing would fix the number of boxes in a split
+            split = [points]
+            planes = [self.planes[level]]
+        else:
+            split = points.split(counts)
+            planes = self.planes[level].split(1)
         values = []
         for plane, boxes, inside in zip(planes, self.boxes, split, strict=True):
             low, high = boxes[:, None, :2], boxes[:, None, 2:]
@@ -86,8 +94,9 @@ class AmbiguityDetector(nn.Module):
 
     def __init__(self, channels: Sequence[int], width: int, nodes: int) -> None:
         super().__init__()
-        widths = [channels[0] + 1, width, width, width]
-        hidden = [m for n in widths[:-1] for m in (nn.Conv2d(n, width, 3, padding=1), nn.ReLU())]
+        hidden = []
+        for in_width in (channels[0] + 1, width, width):
+            hidden += [nn.Conv2d(in_width, width, 3, padding=1), nn.ReLU()]
         self.roots = nn.Sequential(*hidden, nn.Conv2d(width, 1, 3, padding=1))
         self.finer = nn.ModuleList(nn.Linear(count + 3, 1) for count in channels[1:])
         self.nodes = nodes
@@ -141,13 +150,14 @@ class EncoderLayer(nn.Module):
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
-        width, wider, self.heads = (
-            config.refine_width,
-            config.refine_feed_width,
-            config.refine_heads,
+        width = config.refine_width
+        feed_width = config.refine_feed_width
+        self.heads = config.refine_heads
+        self.project = nn.Linear(width, 3 * width)
+        self.merge = nn.Linear(width, width)
+        self.feed = nn.Sequential(
+            nn.Linear(width, feed_width), nn.ReLU(), nn.Linear(feed_width, width)
         )
-        self.project, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.feed = nn.Sequential(nn.Linear(width, wider), nn.ReLU(), nn.Linear(wider, width))
         self.norms = nn.ModuleList([nn.LayerNorm(width), nn.LayerNorm(width)])
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -159,7 +169,7 @@ class EncoderLayer(nn.Module):
 
 
 class Transfiner(nn.Module):
-    """``channels`` are those of the three feature levels, coarse to fine."""
+    """Refines coarse masks. ``channels`` are those of the three feature levels, coarse to fine."""
 
     def __init__(self, channels: Sequence[int], config: NetworkConfig) -> None:
         super().__init__()
@@ -176,7 +186,7 @@ class Transfiner(nn.Module):
     def _decide(
         self, features: BoxFeatures, pooled: Tensor, coarse: Tensor
     ) -> list[tuple[Level, Tensor]]:
-        """Each level of the quadtree, with the logit (R, K) of the mask at its nodes."""
+        """Return each level of the quadtree, with the logit (R, K) of the mask at its nodes."""
         tree = self.detector(features, pooled, coarse)
         context = self.context(pooled).flatten(2).transpose(1, 2) + self.context_position
         tokens = torch.cat([context, self.node_encoder(features, coarse, tree)], dim=1)
@@ -184,7 +194,7 @@ class Transfiner(nn.Module):
         return list(zip(tree, logits.split(self.detector.nodes, dim=1), strict=True))
 
     def forward(self, features: BoxFeatures, pooled: Tensor, coarse: Tensor) -> Tensor:
-        """From pooled features (R, C, 14, 14) and coarse masks (R, 1, 28, 28) to (R, 112, 112)."""
+        """Return masks (R, 112, 112) from features (R, C, 14, 14) and masks (R, 1, 28, 28)."""
         masks = coarse
         for side, (level, logits) in zip(
             SIDES, self._decide(features, pooled, coarse), strict=True
@@ -198,7 +208,7 @@ class Transfiner(nn.Module):
     def losses(
         self, features: BoxFeatures, pooled: Tensor, coarse: Tensor, truth: Tensor
     ) -> dict[str, Tensor]:
-        """``truth`` is (R, 1, 112, 112)."""
+        """Return the training losses, averaged over the levels. ``truth`` is (R, 1, 112, 112)."""
         entropy = functional.binary_cross_entropy_with_logits
         levels = []
         for side, (level, logits) in zip(
@@ -206,8 +216,10 @@ class Transfiner(nn.Module):
         ):
             masks = (functional.avg_pool2d(truth, SIDES[-1] // side) >= 0.5).float()
             target = masks.flatten(1).gather(1, level.nodes)
-            lost = ambiguity_of(masks).flatten(1).gather(1, level.candidates)
-            misses = functional.l1_loss(logits.sigmoid(), target), entropy(logits, target)
-            levels.append(torch.stack([*misses, entropy(level.logits, lost)]))
+            is_ambiguous = ambiguity_of(masks).flatten(1).gather(1, level.candidates)
+            mask_l1 = functional.l1_loss(logits.sigmoid(), target)
+            mask_entropy = entropy(logits, target)
+            ambiguity_entropy = entropy(level.logits, is_ambiguous)
+            levels.append(torch.stack([mask_l1, mask_entropy, ambiguity_entropy]))
         names = "loss_refine", "loss_refine_entropy", "loss_ambiguity"
         return dict(zip(names, torch.stack(levels).mean(dim=0), strict=True))
