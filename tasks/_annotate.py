@@ -45,16 +45,17 @@ def annotate(values: TaskValues) -> Path:
     options = from_options(AnnotateOptions, values)
     if not options.labels:
         raise InputError("No table is named. Give labels=.")
-    folder, labels = (
-        Path(options.outdir).expanduser(),
-        read_labels(Path(options.labels).expanduser(), options.split, options.weight),
-    )
-    files, kept, unseen = [], 0, 0
+    folder = Path(options.outdir).expanduser()
+    labels = read_labels(Path(options.labels).expanduser(), options.split, options.weight)
+    files = []
+    kept = 0
+    left_out = 0
     for path, name in unique_names(labels, base_name).items():
-        files.append(folder / "images" / f"{name}.json")
-        if path.resolve().parent == files[-1].resolve().parent:
+        labelme_file = folder / "images" / f"{name}.json"
+        files.append(labelme_file)
+        if path.resolve().parent == labelme_file.resolve().parent:
             raise InputError(f"{path} is where the set would go. Give another outdir.")
-        if files[-1].exists() and not options.clobber:
+        if labelme_file.exists() and not options.clobber:
             kept += 1
             continue
         example = annotated(
@@ -65,9 +66,9 @@ def annotate(values: TaskValues) -> Path:
             least_px=options.minpix,
             beam=options.beam,
         )
-        unseen += len(labels[path]) - sum(bool(one.label) for one in example.annotations)
+        left_out += len(labels[path]) - sum(bool(one.label) for one in example.annotations)
         write_example(folder, example)
     write_coco(folder / "annotations.json", files)
     print(f"{len(files)} images in {folder}, {kept} kept as they were (see clobber)")
-    print(f"{unseen} labels were left out: nothing there, or no wider than a point")
+    print(f"{left_out} labels were left out: nothing there, or no wider than a point")
     return folder / "annotations.json"

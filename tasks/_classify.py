@@ -43,15 +43,19 @@ def classify(values: TaskValues) -> Table:
     from hetufinder.read.inputs import expand_inputs
     from hetufinder.shell.reporting import say
 
-    own = from_options(ClassifyOptions, values)
+    options = from_options(ClassifyOptions, values)
     network = from_options(NetworkSettings, values)
-    paths = expand_inputs(own.inputs)
-    outfile = Path(own.outfile).expanduser()
-    named = [Path(name).expanduser() for name in (*own.inputs, network.hetu_model) if name]
-    plan = ProductPlan([table_product(outfile, lambda table: table)], [*paths, *named]).checked()
+    paths = expand_inputs(options.inputs)
+    outfile = Path(options.outfile).expanduser()
+    other_inputs = [
+        Path(name).expanduser() for name in (*options.inputs, network.hetu_model) if name
+    ]
+    plan = ProductPlan(
+        [table_product(outfile, lambda table: table)], [*paths, *other_inputs]
+    ).checked()
     with compile_notice(quiet=values.get("quiet", False)):
         table, failures = classify_files(
-            paths, network, own.classes or CLASSES, own.beam, values.get("ncores")
+            paths, network, options.classes or CLASSES, options.beam, values.get("ncores")
         )
     plan.write(table)
     if failures:

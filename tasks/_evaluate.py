@@ -35,14 +35,17 @@ def evaluate(values: TaskValues) -> dict[str, Any]:
     from hetufinder.training.datasets import read_dataset
     from hetufinder.training.finders import catalogued, detected, without_refinement
 
-    options, network = from_options(EvaluateOptions, values), from_options(NetworkSettings, values)
+    options = from_options(EvaluateOptions, values)
+    network = from_options(NetworkSettings, values)
     backend = load_backend(network.hetu_model, network.hetu_device)
-    examples = partial(read_dataset, Path(options.annotations).expanduser())
+    read_examples = partial(read_dataset, Path(options.annotations).expanduser())
     detector = backend if options.refine else without_refinement(backend)
-    result = evaluate_masks(examples(), partial(detected, detector))
+    result = evaluate_masks(read_examples(), partial(detected, detector))
     if options.refine:
-        rows = evaluate_masks(examples(), partial(catalogued, network)).figures
-        result.figures["catalogue"] = {name: rows[name] for name in ("overlap_0.5", "calibration")}
+        catalogue_figures = evaluate_masks(read_examples(), partial(catalogued, network)).figures
+        result.figures["catalogue"] = {
+            name: catalogue_figures[name] for name in ("overlap_0.5", "calibration")
+        }
     write_json(Path(options.outdir, "evaluation.json").expanduser(), result.figures)
     plot_precision(Path(options.outdir, "precision.png").expanduser(), result.curves)
     print("\n".join(f"{name}: {json.dumps(value)}" for name, value in result.figures.items()))

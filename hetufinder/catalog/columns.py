@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 @dataclass
 class Columns:
+    """A catalogue: arrays of one length and their units, by name and in order."""
+
     columns: dict[str, Array] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
 
@@ -27,12 +29,14 @@ class Columns:
         return self.columns[name]
 
     def add(self, name: str, values: Array, unit: str = "", error: Floats | None = None) -> None:
-        """A column and, with ``error``, its twin ``E_name``."""
-        self.columns[name], self.units[name] = values, unit
+        """Add a column and, with ``error``, a second one named ``E_name``."""
+        self.columns[name] = values
+        self.units[name] = unit
         if error is not None:
             self.add(f"E_{name}", error, unit)
 
     def rows(self, *names: str) -> Iterator[tuple[Any, ...]]:
+        """Return each row's values in the named columns, as a tuple of Python scalars."""
         return zip(*(self.columns[name].tolist() for name in names), strict=True)
 
     def select(self, rows: Array) -> Columns:
@@ -42,7 +46,7 @@ class Columns:
 
     @staticmethod
     def joined(tables: Sequence[Columns]) -> Columns:
-        """One below another. Columns of the first that another lacks are NaN there."""
+        """Return the tables stacked, with the first one's columns; NaN where another lacks one."""
         columns = {
             name: np.concatenate(
                 [t.columns[name] if name in t.columns else np.full(len(t), np.nan) for t in tables]
@@ -71,8 +75,14 @@ class Columns:
 def sexagesimal(
     value: float, decimals: int, *, wrap: int | None = None
 ) -> tuple[str, int, int, float]:
-    """Sign, units, minutes and seconds, rounded as a whole so that no part reads 60."""
+    """Return the sign, the degrees or hours, the minutes and the seconds of ``value``.
+
+    The value is rounded as a whole, so that no part reads 60. ``wrap=24`` turns 24 hours into 0.
+    """
     ticks = round(abs(value) * 3600 * 10**decimals)
     minutes, rest = divmod(ticks, 60 * 10**decimals)
     units, minutes = divmod(minutes, 60)
-    return "-" if value < 0 else "+", units % wrap if wrap else units, minutes, rest / 10**decimals
+    if wrap:
+        units %= wrap
+    sign = "-" if value < 0 else "+"
+    return sign, units, minutes, rest / 10**decimals

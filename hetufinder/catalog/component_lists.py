@@ -10,7 +10,7 @@ import numpy as np
 from hetufinder.associate.physical import PhysicalSources
 from hetufinder.catalog.columns import Columns
 from hetufinder.catalog.measurement import Measurement
-from hetufinder.catalog.on_sky import OnSky
+from hetufinder.catalog.on_sky import POSITION, OnSky
 from hetufinder.core.arrays import Floats, Ints
 from hetufinder.measure.components import Components
 from hetufinder.measure.fitting import FitResult
@@ -43,7 +43,7 @@ def add_pixel_columns(table: Columns, rows: Components) -> None:
         table.add(name, values, unit)
 
 
-def _add_place_and_flux(table: Columns, sky: OnSky) -> None:
+def _add_position_and_flux(table: Columns, sky: OnSky) -> None:
     for name, values, error in zip(("RA", "DEC"), sky.position, sky.position_errors, strict=True):
         table.add(name, values, "deg", error)
     table.add("Total_flux", sky.rows.flux, "Jy", sky.rows.flux_error)
@@ -51,16 +51,20 @@ def _add_place_and_flux(table: Columns, sky: OnSky) -> None:
 
 
 def _add_shapes(table: Columns, sky: OnSky) -> None:
-    views = {"": sky, "_img_plane": replace(sky, on_grid=True)}
-    for prefix in ("", "DC_"):
-        for suffix, view in views.items():
-            ellipses = view.deconvolved if prefix else view.ellipses
-            errors = view.deconvolved_errors if prefix else view.ellipse_errors
-            for name, values, error in zip(("Maj", "Min", "PA"), ellipses, errors, strict=True):
-                table.add(prefix + name + suffix, values, "deg", error)
+    """Add the fitted and then the deconvolved ellipses, each on the sky and on the pixel grid."""
+    grid = replace(sky, on_grid=True)
+    for pattern, ellipses, errors in (
+        ("{}", sky.ellipses, sky.ellipse_errors),
+        ("{}_img_plane", grid.ellipses, grid.ellipse_errors),
+        ("DC_{}", sky.deconvolved, sky.deconvolved_errors),
+        ("DC_{}_img_plane", grid.deconvolved, grid.deconvolved_errors),
+    ):
+        for name, values, error in zip(("Maj", "Min", "PA"), ellipses, errors, strict=True):
+            table.add(pattern.format(name), values, "deg", error)
 
 
 def _add_island(table: Columns, measurement: Measurement, island: Ints) -> None:
+    """Add the flux, noise and residual of each row's ``island``."""
     fluxes = measurement.islands.fluxes
     table.add("Isl_Total_flux", fluxes.value[island], "Jy", fluxes.error[island])
     for prefix, noise in (
@@ -73,13 +77,15 @@ def _add_island(table: Columns, measurement: Measurement, island: Ints) -> None:
 
 def _add_spectra(table: Columns, spectra: Spectra, *, channels: bool) -> None:
     table.add("Spec_Indx", spectra.index, "", spectra.index_error)
+    if not channels:
+        return
     frequency = np.where(np.isnan(spectra.flux), np.nan, spectra.frequency_hz)
     kinds = (
         ("Total_flux", spectra.flux, "Jy"),
         ("E_Total_flux", spectra.flux_error, "Jy"),
         ("Freq", frequency, "Hz"),
     )
-    for name, values, unit in kinds if channels else ():
+    for name, values, unit in kinds:
         for channel, column in enumerate(values.T, start=1):
             table.add(f"{name}_ch{channel}", column, unit)
 
@@ -99,16 +105,19 @@ def _add_polarisation(table: Columns, found: Polarisation) -> None:
     table.add("Linear_Pol_Ang", found.angle_deg.value, "deg", found.angle_deg.error)
 
 
-def _add_modules(table: Columns, measurement: Measurement, kind: str, incl_chan: bool) -> None:
+def _add_spectra_and_polarisation(
+    table: Columns, measurement: Measurement, kind: str, incl_chan: bool
+) -> None:
     if measurement.spectra:
         _add_spectra(table, measurement.spectra[kind], channels=incl_chan)
     if measurement.polarisation:
         _add_polarisation(table, measurement.polarisation[kind])
 
 
-def _add_own_columns(
+def _add_hetufinder_columns(
     table: Columns, measurement: Measurement, rows: Components, hetu_id: Ints
 ) -> None:
+    """Add the columns that PyBDSF lacks. ``hetu_id`` counts from 0, and its column from 1."""
     physical = measurement.physical
     table.add("Hetu_id", hetu_id + 1)
     table.add("Label", physical.label[hetu_id])
@@ -122,7 +131,7 @@ def _add_own_columns(
 def _add_fit(table: Columns, sky: OnSky) -> None:
     """Add the place, flux and shape of Gaussians."""
     rows = sky.rows
-    _add_place_and_flux(table, sky)
+    _add_position_and_flux(table, sky)
     table.add("Xposn", rows.x, "pix", np.sqrt(rows.covariance[:, X, X]))
     table.add("Yposn", rows.y, "pix", np.sqrt(rows.covariance[:, Y, Y]))
     _add_shapes(table, sky)
@@ -164,8 +173,10 @@ def component_table(components: FitResult | Sources | PhysicalSources, image: Ra
 
 
 def gaussian_table(measurement: Measurement, incl_chan: bool = False) -> Columns:
+    """Return the Gaussian list; ``incl_chan`` adds the flux in each channel."""
     table = Columns()
-    rows, source = measurement.gaussians, measurement.sources.of_gaussian
+    rows = measurement.gaussians
+    source = measurement.sources.of_gaussian
     sky = OnSky(rows, measurement.image.geometry)
     table.add("Gaus_id", np.arange(len(rows)))
     table.add("Isl_id", rows.island)
@@ -176,8 +187,8 @@ def gaussian_table(measurement: Measurement, incl_chan: bool = False) -> Columns
     table.add("Wave_Isl_rms", rows.noise.rms, "Jy/beam")
     table.add("Wave_Isl_mean", rows.noise.mean, "Jy/beam")
     table.add("S_Code", measurement.sources.code[source])
-    _add_modules(table, measurement, "gaul", incl_chan)
-    _add_own_columns(table, measurement, rows, measurement.physical.of_source[source])
+    _add_spectra_and_polarisation(table, measurement, "gaul", incl_chan)
+    _add_hetufinder_columns(table, measurement, rows, measurement.physical.of_source[source])
     return table
 
 
@@ -189,10 +200,12 @@ def _source_columns(
     peak_xy_covariance: Floats,
     apertures: Fluxes | None,
 ) -> Columns:
-    table, sky = Columns(), OnSky(rows, measurement.image.geometry)
+    """Return the columns of the source list that come before ``S_Code``."""
+    table = Columns()
+    sky = OnSky(rows, measurement.image.geometry)
     table.add("Source_id", ids)
     table.add("Isl_id", rows.island)
-    _add_place_and_flux(table, sky)
+    _add_position_and_flux(table, sky)
     if apertures:
         table.add("Aperture_flux", apertures.value, "Jy", apertures.error)
     peak = sky.geometry.to_sky(*peak_xy.T)
@@ -205,30 +218,38 @@ def _source_columns(
 
 
 def empty_island_table(measurement: Measurement) -> Columns:
-    """Islands without a fit, as sources -1, -2 ...: a point at the peak, with the island's flux."""
+    """Return the islands that have no Gaussian, as rows of the source list.
+
+    They are numbered -1, -2 and so on. Each is a point at the island's peak, with the island's
+    flux.
+    """
     islands = measurement.islands.pixels
     image = measurement.image
     empty = np.setdiff1d(np.arange(len(islands)), measurement.gaussians.island)
     values = islands.values(image.pixels)
-    top, noise = islands.peaks(values)[empty], measurement.islands.noise[empty]
-    xy = np.column_stack([islands.x[top], islands.y[top]]).astype(float)
-    beam, fluxes = image.geometry.beam_at(*xy.T), measurement.islands.fluxes
-    points = np.column_stack([values[top] - noise.mean, xy, beam])
+    peaks = islands.peaks(values)[empty]
+    noise = measurement.islands.noise[empty]
+    xy = np.column_stack([islands.x[peaks], islands.y[peaks]]).astype(float)
+    beam = image.geometry.beam_at(*xy.T)
+    fluxes = measurement.islands.fluxes
+    points = np.column_stack([values[peaks] - noise.mean, xy, beam])
     rows = components_from_moments(
         points, fluxes.value[empty], fluxes.error[empty], beam, empty, noise
     )
-    table = _source_columns(
-        measurement, -1 - np.arange(len(empty)), rows, xy, rows.covariance[:, 1:3, 1:3], None
-    )
+    ids = -1 - np.arange(len(empty))
+    xy_covariance = rows.covariance[:, POSITION, POSITION]
+    table = _source_columns(measurement, ids, rows, xy, xy_covariance, apertures=None)
     table.add("S_Code", np.full(len(empty), "S"))
-    _add_own_columns(table, measurement, rows, measurement.physical.of_island[empty])
+    _add_hetufinder_columns(table, measurement, rows, measurement.physical.of_island[empty])
     return table
 
 
 def source_table(
     measurement: Measurement, incl_chan: bool = False, incl_empty: bool = False
 ) -> Columns:
-    rows, ids = measurement.sources.components, np.arange(len(measurement.sources))
+    """Return the source list; ``incl_empty`` adds the islands that have no Gaussian."""
+    rows = measurement.sources.components
+    ids = np.arange(len(measurement.sources))
     table = _source_columns(
         measurement,
         ids,
@@ -238,6 +259,6 @@ def source_table(
         measurement.apertures,
     )
     table.add("S_Code", measurement.sources.code)
-    _add_modules(table, measurement, "srl", incl_chan)
-    _add_own_columns(table, measurement, rows, measurement.physical.of_source)
+    _add_spectra_and_polarisation(table, measurement, "srl", incl_chan)
+    _add_hetufinder_columns(table, measurement, rows, measurement.physical.of_source)
     return Columns.joined([table, empty_island_table(measurement)]) if incl_empty else table

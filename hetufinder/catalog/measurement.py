@@ -23,7 +23,7 @@ from hetufinder.sky.pixel_sets import PixelSets
 
 @dataclass(frozen=True)
 class IslandStatistics:
-    """What is measured on each island's pixels, when it is first asked for."""
+    """The noise and flux of each island, measured when they are first asked for."""
 
     image: RadioImage
     background: Background
@@ -48,6 +48,8 @@ class IslandStatistics:
 
 @dataclass(frozen=True)
 class Measurement:
+    """Everything that was measured in one image, in pixel coordinates."""
+
     image: RadioImage
     islands: IslandStatistics
     gaussians: Components

@@ -9,18 +9,24 @@ import numpy as np
 
 from hetufinder.core.arrays import Floats
 from hetufinder.measure.components import Components, propagate_error
-from hetufinder.sky.gaussians import FWHM_PER_SIGMA, SHAPE, ellipse_of, transformed
+from hetufinder.sky.gaussians import FWHM_PER_SIGMA, SHAPE, X, Y, ellipse_of, transformed
 from hetufinder.sky.geometry import Geometry
 
 Ellipses = tuple[Floats, Floats, Floats]  # major and minor FWHM and angle, all in degrees
 
-_NOISE_IN_SQUARE = 2.0  # errors; a point's squared deconvolved axis is seldom larger
-_RANDOM_ANGLE_DEG = 180 / 12**0.5
+POSITION = slice(X, Y + 1)  # of a Gaussian's parameters
+
+_NOISE_IN_SQUARE = 2.0  # a point's squared deconvolved axis is seldom more than this many errors
+_RANDOM_ANGLE_DEG = 180 / 12**0.5  # the standard deviation of a uniformly random position angle
 
 
 @dataclass(frozen=True)
 class OnSky:
-    """``on_grid`` measures ellipses on the pixel grid, scaled by the pixel's nominal size."""
+    """The positions and ellipses of components on the sky, with their errors, in degrees.
+
+    With ``on_grid``, ellipses are measured on the pixel grid and scaled by the pixel's nominal
+    size.
+    """
 
     rows: Components
     geometry: Geometry
@@ -32,20 +38,21 @@ class OnSky:
 
     @cached_property
     def matrix(self) -> Floats:
+        """Return (n, 2, 2) matrices from offsets in pixels to offsets in degrees."""
         if self.on_grid:
             return np.broadcast_to(np.diag(self.geometry.pixel_deg), (len(self.rows), 2, 2))
         return self.geometry.jacobian(self.rows.x, self.rows.y)
 
     @property
     def position_errors(self) -> tuple[Floats, Floats]:
-        """Both are angles on the sky."""
-        return self.errors_on_sky(self.rows.covariance[:, 1:3, 1:3])
+        """Return the errors in RA and Dec, both as angles on the sky in degrees."""
+        return self.errors_on_sky(self.rows.covariance[:, POSITION, POSITION])
 
     def errors_on_sky(self, covariance: Floats) -> tuple[Floats, Floats]:
         """Return the errors in RA and Dec, from (n, 2, 2) covariances in pixels."""
-        return propagate_error(self.matrix[:, 0], covariance), propagate_error(
-            self.matrix[:, 1], covariance
-        )
+        ra_error = propagate_error(self.matrix[:, 0], covariance)
+        dec_error = propagate_error(self.matrix[:, 1], covariance)
+        return ra_error, dec_error
 
     @cached_property
     def ellipses(self) -> Ellipses:
@@ -53,7 +60,10 @@ class OnSky:
 
     @cached_property
     def deconvolved(self) -> Ellipses:
-        """An axis that is not wider than the beam is 0, and so is the angle of a point."""
+        """Return the ellipses without the beam.
+
+        An axis that is not wider than the beam is 0, and so is the angle of a point.
+        """
         excess = self.rows.shape - self.rows.beam
         excess[np.abs(excess).max(axis=1, initial=0) < 1e-9] = 0
         major, minor, angle = ellipse_of(transformed(excess, self.matrix))
@@ -68,16 +78,20 @@ class OnSky:
 
     @cached_property
     def deconvolved_errors(self) -> Ellipses:
-        """Deconvolving leaves the error of a squared axis as it is, so a short axis has more."""
+        """Return the errors of the ellipses without the beam.
+
+        Deconvolving does not change the error of a squared axis, so a shorter axis has a larger
+        error.
+        """
         excess = transformed(self.rows.shape - self.rows.beam, self.matrix)
         major, minor, angle = ellipse_of(excess)
         major2_error, minor2_error, cross_error = self._errors_of_squares(angle)
         xx, xy, yy = excess.T
-        squares_apart = 2 * FWHM_PER_SIGMA**2 * np.hypot((xx - yy) / 2, xy)
+        major2_minus_minor2 = 2 * FWHM_PER_SIGMA**2 * np.hypot((xx - yy) / 2, xy)
         return (
-            _root_error(major, major2_error),
-            _root_error(minor, minor2_error),
-            _angle_error(cross_error, squares_apart),
+            _axis_error(major, major2_error),
+            _axis_error(minor, minor2_error),
+            _angle_error(cross_error, major2_minus_minor2),
         )
 
     def _errors_of_squares(self, angle_deg: Floats) -> Ellipses:
@@ -88,7 +102,7 @@ class OnSky:
         across = np.einsum("in,nij->jn", [cos, sin], self.matrix)
 
         def error_of(a: Floats, b: Floats) -> Floats:
-            """Of ``a' shape b``, in FWHM squared."""
+            """Return the error of the quadratic form ``a' shape b``, as a squared FWHM."""
             gradient = np.column_stack([a[0] * b[0], a[0] * b[1] + a[1] * b[0], a[1] * b[1]])
             return FWHM_PER_SIGMA**2 * propagate_error(
                 gradient, self.rows.covariance[:, SHAPE, SHAPE]
@@ -97,7 +111,7 @@ class OnSky:
         return error_of(along, along), error_of(across, across), error_of(along, across)
 
 
-def _root_error(axis: Floats, square_error: Floats) -> Floats:
+def _axis_error(axis: Floats, square_error: Floats) -> Floats:
     """Return the error of an axis from that of its square, even if the axis is near zero.
 
     The axis is off by the square's offset over the sum of the measured and the true axis. An axis
@@ -108,12 +122,12 @@ def _root_error(axis: Floats, square_error: Floats) -> Floats:
     return np.divide(square_error, divisor, out=np.zeros_like(axis), where=divisor > 0)
 
 
-def _angle_error(cross_error: Floats, squares_apart: Floats) -> Floats:
+def _angle_error(cross_error: Floats, major2_minus_minor2: Floats) -> Floats:
     """Return the error of a position angle in degrees. It is at most that of a random angle."""
     error = np.divide(
         cross_error,
-        squares_apart,
+        major2_minus_minor2,
         out=np.where(cross_error > 0, np.inf, 0),
-        where=squares_apart > 0,
+        where=major2_minus_minor2 > 0,
     )
     return np.minimum(np.rad2deg(error), _RANDOM_ANGLE_DEG)

@@ -23,24 +23,35 @@ COLOURS = {
 
 
 def rings_around(mask: Flags) -> list[Floats]:
-    """Closed (k, 2) rings of x, y around the pixels of a mask, longest first; no holes."""
+    """Return closed (k, 2) rings of x, y around a mask, longest first. Holes are ignored."""
     contours: Any = contour_generator(z=np.pad(mask, 1), fill_type="OuterOffset")
-    rings = [points[: ends[1]] - 1 for points, ends in zip(*contours.filled(0.5, 2), strict=True)]
+    rings = []
+    for points, ring_starts in zip(*contours.filled(0.5, 2), strict=True):
+        outer_ring = points[: ring_starts[1]]
+        rings.append(outer_ring - 1)  # less the padding
     return sorted(rings, key=len, reverse=True)
 
 
 def outlines(segments: PixelSets) -> list[list[Floats]]:
-    """The rings around each segment. Those of like width are traced at once, one above another."""
-    corners, rings = segments.boxes[:, :2], [list[Floats]() for _ in range(len(segments))]
+    """Return the rings around each segment, in the image's pixel coordinates.
+
+    For speed, segments of similar width are stacked in one tall mask, with an empty row between
+    them, and traced in one call.
+    """
+    rings: list[list[Floats]] = [[] for _ in range(len(segments))]
+    corners = segments.boxes[:, :2]
     widths, heights = (segments.boxes[:, 2:] - corners).T
-    kinds = np.log2(widths).astype(int)
-    for own in (kinds == kind for kind in np.unique(kinds)):
-        floors, pixels = np.cumsum(own * (heights + 1)), own[segments.ids]
-        shifts = corners - np.column_stack([0 * floors, floors - heights - 1])
-        x, y = (np.column_stack([segments.x, segments.y]) - shifts[segments.ids])[pixels].T
-        column = np.zeros((floors[-1], widths[own].max()), bool)
-        column[y, x] = True
-        for ring in rings_around(column):
-            n = floors.searchsorted(ring[0, 1] + 0.75)
-            rings[n].append(ring + shifts[n])
+    width_octaves = np.log2(widths).astype(int)
+    for octave in np.unique(width_octaves):
+        in_stack = width_octaves == octave
+        end_rows = np.cumsum(np.where(in_stack, heights + 1, 0))
+        first_rows = end_rows - heights - 1
+        shifts = corners - np.column_stack([np.zeros_like(first_rows), first_rows])
+        stacked_xy = np.column_stack([segments.x, segments.y]) - shifts[segments.ids]
+        x, y = stacked_xy[in_stack[segments.ids]].T
+        stack = np.zeros((end_rows[-1], widths[in_stack].max()), bool)
+        stack[y, x] = True
+        for ring in rings_around(stack):
+            segment = end_rows.searchsorted(ring[0, 1] + 0.75)  # rings run along pixel edges
+            rings[segment].append(ring + shifts[segment])
     return rings

@@ -27,7 +27,7 @@ _DIFFUSE_FROM_HETU = {
 
 
 def source_name(ra_deg: float, dec_deg: float) -> str:
-    """JHHMMSS+DDMMSS in J2000, cut off rather than rounded, as the IAU asks."""
+    """Return JHHMMSS+DDMMSS for a J2000 position, cut off and not rounded, as the IAU asks."""
     if np.isnan(ra_deg):
         return "unplaced"
     _, hours, minutes, seconds = sexagesimal(ra_deg / 15, 6, wrap=24)
@@ -36,28 +36,44 @@ def source_name(ra_deg: float, dec_deg: float) -> str:
 
 
 def run_lengths(masks: PixelSets) -> list[str]:
-    """COCO's uncompressed code: lengths of runs down a box's columns, starting with one outside."""
+    """Return each mask in COCO's uncompressed run-length code.
+
+    The code is the lengths of the runs down the columns of the mask's box, alternately outside and
+    inside the mask, starting outside.
+    """
     x0, y0, x1, y1 = masks.boxes.T
-    sizes = (x1 - x0) * (y1 - y0)
-    origins = np.cumsum(sizes + 1) - sizes - 1  # of the boxes, laid end to end with gaps
+    heights = y1 - y0
+    areas = (x1 - x0) * heights
+    # All the boxes are laid end to end on one line, with a gap of one pixel after each.
+    origins = np.cumsum(areas + 1) - areas - 1
     ids = masks.ids
-    places = np.sort(origins[ids] + (masks.x - x0[ids]) * (y1 - y0)[ids] + masks.y - y0[ids])
-    starts, stops = np.diff(places, prepend=-2) > 1, np.diff(places, append=2**62) > 1
-    edges = np.sort(np.concatenate([origins, places[starts], places[stops] + 1, origins + sizes]))
-    lengths, cuts = np.diff(edges).tolist(), [*np.searchsorted(edges, origins), len(edges)]
-    runs = (lengths[a : b - 1] for a, b in pairwise(cuts))
-    return [" ".join(map(str, own if own[-1] else own[:-1])) for own in runs]
+    on_line = np.sort(origins[ids] + (masks.x - x0[ids]) * heights[ids] + masks.y - y0[ids])
+    run_starts = on_line[np.diff(on_line, prepend=-2) > 1]
+    run_stops = on_line[np.diff(on_line, append=2**62) > 1] + 1
+    edges = np.sort(np.concatenate([origins, run_starts, run_stops, origins + areas]))
+    lengths = np.diff(edges).tolist()
+    first_edges = [*np.searchsorted(edges, origins), len(edges)]
+
+    codes = []
+    for first, following in pairwise(first_edges):
+        runs = lengths[first : following - 1]  # without the gap
+        if runs[-1] == 0:  # the box ends inside the mask
+            runs.pop()
+        codes.append(" ".join(map(str, runs)))
+    return codes
 
 
 def decoded(box: str, runs: str) -> tuple[Ints, Ints]:
-    """y and x of the pixels of a row's mask."""
+    """Return the y and x of a mask's pixels, from a row's ``box`` and ``mask`` columns."""
     x0, y0, _, y1 = PixelBox.parse(box)
     lengths = np.array(runs.split(), int)
-    x, y = np.divmod(np.flatnonzero(np.repeat(np.arange(len(lengths)) % 2, lengths)), y1 - y0)
+    inside = np.repeat(np.arange(len(lengths)) % 2, lengths)  # every second run
+    x, y = np.divmod(np.flatnonzero(inside), y1 - y0)
     return y + y0, x + x0
 
 
 def box_texts(boxes: Ints) -> Array:
+    """Return (n, 4) boxes as the text that the ``box`` column holds."""
     return np.array([str(PixelBox(*box)) for box in boxes.tolist()], str)
 
 
@@ -75,8 +91,12 @@ def diffuse_table(measurement: Measurement, diffuse: DiffuseSources) -> Columns:
 
 
 def hetu_table(measurement: Measurement) -> Columns:
-    physical, geometry = measurement.physical, measurement.image.geometry
-    rows, masks, table = physical.components, physical.masks, Columns()
+    """Return the catalogue of physical sources."""
+    physical = measurement.physical
+    geometry = measurement.image.geometry
+    rows = physical.components
+    masks = physical.masks
+    table = Columns()
     sky = OnSky(rows, geometry)
     names = map(source_name, *geometry.in_j2000().to_sky(*physical.xy.T))
     table.add("source_name", np.array(list(names), str))

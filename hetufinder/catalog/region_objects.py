@@ -19,7 +19,7 @@ from hetufinder.sky.geometry import Geometry
 
 
 class _Meta(regions.RegionMeta):
-    """regions refuses keys that it does not know."""
+    """Metadata with the catalogues' ids; the base class refuses keys that it does not know."""
 
     valid_keys = (*regions.RegionMeta.valid_keys, "Hetu_id", "Source_id", "Gaus_id", "score")
 
@@ -54,6 +54,7 @@ def _outlines(measurement: Measurement) -> Iterator[regions.Region]:
 
 
 def _ellipses(measurement: Measurement, table: Columns, kind: str) -> Iterator[regions.Region]:
+    """Yield the FWHM ellipse of each row of the Gaussian list or the source list."""
     geometry = measurement.image.geometry
     rows = measurement.gaussians if kind == "gaul" else measurement.sources.components
     centres = _positions(geometry, rows.x, rows.y)
@@ -62,7 +63,9 @@ def _ellipses(measurement: Measurement, table: Columns, kind: str) -> Iterator[r
         major, minor, angle = ellipse_of(rows.shape)
     else:
         ellipse = regions.EllipseSkyRegion
-        major, minor, angle = table["Maj"] * u.deg, table["Min"] * u.deg, table["PA"]
+        major = table["Maj"] * u.deg
+        minor = table["Min"] * u.deg
+        angle = table["PA"]
     ids = [name for name in ("Hetu_id", "Source_id", "Gaus_id") if name in table.columns]
     for n, numbers in enumerate(table.rows(*ids)):
         meta = _Meta(dict(zip(ids, numbers, strict=True)))

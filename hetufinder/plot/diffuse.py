@@ -18,45 +18,42 @@ from hetufinder.sky.classes import DIFFUSE
 
 
 def diffuse_rings(findings: Findings) -> Iterator[tuple[int, Floats, list[Floats]]]:
-    """Each source's Hetu_id, box and outlines."""
+    """Yield each diffuse source's Hetu_id, and its box and outlines as closed rings of x, y."""
     assert findings.diffuse is not None
-    masks, boxes = findings.measurement.physical.masks, findings.diffuse.boxes - 0.5
-    first = len(masks) - len(boxes)
+    masks = findings.measurement.physical.masks
+    boxes = findings.diffuse.boxes - 0.5
+    first = len(masks) - len(boxes)  # diffuse sources come last
     rings = outlines(masks.select(np.arange(len(masks)) >= first))
     for n, (x0, y0, x1, y1) in enumerate(boxes):
-        yield (
-            first + n + 1,
-            np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]]),
-            rings[n],
-        )
+        box_ring = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]])
+        yield first + n + 1, box_ring, rings[n]
 
 
 def diffuse_figure(findings: Findings) -> Figure:
+    """Return the image beside its smoothed residual, with the diffuse sources drawn on both."""
     figure = Figure((14, 7.2), layout="constrained")
-    image, smooth = figure.subplots(1, 2)
-    show_plane(image, findings, "ch0", "Image")
-    side = max(
+    image_axes, residual_axes = figure.subplots(1, 2)
+    show_plane(image_axes, findings, "ch0", "Image")
+    cell_px = max(
         round(findings.image.geometry.beam_major_px), max(findings.image.pixels.shape) // 1000
     )
-    cells = cell_means(findings.background.snr(findings.plane_values("gaus_resid")), side)
+    cells = cell_means(findings.background.snr(findings.plane_values("gaus_resid")), cell_px)
     shown = gaussian_filter(np.nan_to_num(cells), 2)
-    level, sigma, (rows, columns) = (
-        np.median(shown),
-        lower_half_sigma(shown),
-        np.multiply(cells.shape, side) - 0.5,
-    )
-    smooth.imshow(
+    level = np.median(shown)
+    sigma = lower_half_sigma(shown)
+    top, right = np.multiply(cells.shape, cell_px) - 0.5
+    residual_axes.imshow(
         shown,
         "gray",
         vmin=level - 3 * sigma,
         vmax=level + 8 * sigma,
         origin="lower",
-        extent=(-0.5, columns, -0.5, rows),
+        extent=(-0.5, right, -0.5, top),
     )
-    smooth.set(title="Residual, smoothed", xticks=[], yticks=[], autoscale_on=False)
-    for number, box, rings in diffuse_rings(findings):
-        for axes in (image, smooth):
+    residual_axes.set(title="Residual, smoothed", xticks=[], yticks=[], autoscale_on=False)
+    for hetu_id, box, rings in diffuse_rings(findings):
+        for axes in (image_axes, residual_axes):
             axes.add_collection(LineCollection(rings, colors=COLOURS[DIFFUSE], linewidths=0.9))
             axes.plot(*box.T, color="cyan", linewidth=0.8)
-            axes.text(*box[3], str(number), color="cyan", va="bottom", fontsize=8, clip_on=True)
+            axes.text(*box[3], str(hetu_id), color="cyan", va="bottom", fontsize=8, clip_on=True)
     return figure

@@ -24,20 +24,25 @@ Panel = Callable[[Axes, Detection], None]
 
 _MAX_SIDE_PX = 2000  # a larger plane is thinned for display
 _MAX_LABELS = 40
+_FLAG = 6  # the column of a rejected Gaussian that holds its flag
 
 
-def _complete(findings: Detection) -> Findings:
+def _require_complete(findings: Detection) -> Findings:
     if not isinstance(findings, Findings):
         raise Unavailable("The run ended before that, at stop_at='isl'.")
     return findings
 
 
 def show_plane(axes: Axes, findings: Detection, kind: str, title: str) -> None:
-    """All but the maps share one stretch, set by the noise, so that panels can be compared."""
+    """Draw the plane that ``export_image`` calls ``kind``.
+
+    All but the rms and mean maps share one stretch, set by the noise, so that panels can be
+    compared.
+    """
     plane = findings.plane_values(kind)
-    rms = findings.background.typical_rms / (
-        findings.image.geometry.beam_area_px if kind == "sky_model" else 1
-    )
+    rms = findings.background.typical_rms
+    if kind == "sky_model":  # which is in Jy/pixel
+        rms = rms / findings.image.geometry.beam_area_px
     norm = None if kind in ("rms", "mean") else AsinhNorm(3 * rms, -3 * rms, 100 * rms)
     step = math.ceil(max(plane.shape) / _MAX_SIDE_PX)
     extent = (-0.5, plane.shape[1] - 0.5, -0.5, plane.shape[0] - 0.5)
@@ -49,53 +54,54 @@ def show_plane(axes: Axes, findings: Detection, kind: str, title: str) -> None:
     axes.set(title=title, xticks=[], yticks=[], autoscale_on=False)
 
 
-def _ellipses(axes: Axes, gaussians: Floats, colour: str) -> None:
+def _draw_ellipses(axes: Axes, gaussians: Floats, colour: str) -> None:
+    """Draw the FWHM ellipse of each Gaussian."""
     major, minor, angle = ellipse_of(gaussians[:, SHAPE])
     places = {"offsets": gaussians[:, [X, Y]], "offset_transform": axes.transData, "units": "xy"}
     style: dict[str, Any] = {"facecolors": "none", "edgecolors": colour, "linewidths": 0.7} | places
     axes.add_collection(EllipseCollection(minor, major, angle, **style))
 
 
-def _islands(axes: Axes, findings: Detection) -> None:
+def _draw_islands(axes: Axes, findings: Detection) -> None:
     show_plane(axes, findings, "ch0", "Islands and Gaussians")
     islands = findings.islands.pixels
-    rings = [ring for own in outlines(islands) for ring in own]
+    rings = [ring for island_rings in outlines(islands) for ring in island_rings]
     axes.add_collection(LineCollection(rings, colors="cyan", linewidths=0.6))
     if isinstance(findings, Findings):
-        _ellipses(axes, findings.measurement.gaussians.gaussians, "red")
+        _draw_ellipses(axes, findings.measurement.gaussians.gaussians, "red")
 
 
-def _flagged(axes: Axes, findings: Detection) -> None:
-    rejected = _complete(findings).fit.rejected
+def _draw_rejected(axes: Axes, findings: Detection) -> None:
+    rejected = _require_complete(findings).fit.rejected
     show_plane(axes, findings, "ch0", "Rejected Gaussians, with their flags")
-    _ellipses(axes, rejected, "red")
+    _draw_ellipses(axes, rejected, "red")
     for row in rejected[:_MAX_LABELS]:
-        axes.text(row[X], row[Y], f"{row[6]:.0f}", color="red", fontsize=7, clip_on=True)
+        axes.text(row[X], row[Y], f"{row[_FLAG]:.0f}", color="red", fontsize=7, clip_on=True)
 
 
-def _classes(axes: Axes, findings: Detection) -> None:
-    physical = _complete(findings).measurement.physical
+def _draw_classes(axes: Axes, findings: Detection) -> None:
+    """Outline each source in its class's colour, and label the brightest extended ones."""
+    physical = _require_complete(findings).measurement.physical
     show_plane(axes, findings, "ch0", "Sources by class")
-    rings = [
-        (ring, COLOURS[label])
-        for label, own in zip(physical.label, outlines(physical.masks), strict=True)
-        for ring in own
-    ]
-    axes.add_collection(
-        LineCollection([r for r, _ in rings], colors=[c for _, c in rings], linewidths=0.9)
-    )
+    rings = []
+    colours = []
+    for label, source_rings in zip(physical.label, outlines(physical.masks), strict=True):
+        rings += source_rings
+        colours += [COLOURS[label]] * len(source_rings)
+    axes.add_collection(LineCollection(rings, colors=colours, linewidths=0.9))
     extended = np.flatnonzero(~np.isin(physical.label, [CLASSES[COMPACT], UNCLASSIFIED]))
     for n in extended[np.argsort(-physical.components.flux[extended])][:_MAX_LABELS]:
         x0, y0, x1, y1 = physical.masks.boxes[n] + [-2.5, -2.5, 1.5, 1.5]
-        colour, text = COLOURS[physical.label[n]], f"{physical.label[n]} {physical.score[n]:.2f}"
+        colour = COLOURS[physical.label[n]]
+        text = f"{physical.label[n]} {physical.score[n]:.2f}"
         axes.plot([x0, x1, x1, x0, x0], [y0, y0, y1, y1, y0], ":", color=colour, linewidth=0.6)
         axes.text(x0, y1, text, color=colour, fontsize=8, va="bottom", clip_on=True)
-    keys = [
+    legend_lines = [
         Line2D([], [], color=c, label=name) for name, c in COLOURS.items() if name in physical.label
     ]
-    if keys:
+    if legend_lines:
         axes.legend(
-            handles=keys,
+            handles=legend_lines,
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
             ncols=6,
@@ -105,8 +111,9 @@ def _classes(axes: Axes, findings: Detection) -> None:
         )
 
 
-def _spectra(axes: Axes, findings: Detection) -> None:
-    found = _complete(findings).measurement
+def _draw_spectra(axes: Axes, findings: Detection) -> None:
+    """Draw the spectra of the eight brightest sources."""
+    found = _require_complete(findings).measurement
     if not found.spectra:
         raise Unavailable("There are no spectra without spectralindex_do=True.")
     spectra = found.spectra["srl"]
@@ -121,26 +128,26 @@ def _spectra(axes: Axes, findings: Detection) -> None:
     axes.legend(fontsize=7)
 
 
-def _of(kind: str, title: str) -> Panel:
+def _plane_panel(kind: str, title: str) -> Panel:
     return lambda axes, findings: show_plane(axes, findings, kind, title)
 
 
 PANELS: dict[str, Panel] = {
-    "ch0_image": _of("ch0", "Image"),
-    "ch0_islands": _islands,
-    "ch0_flagged": _flagged,
-    "hetu_sources": _classes,
-    "gmodel_image": _of("gaus_model", "Gaussian model"),
-    "gresid_image": _of("gaus_resid", "Image minus Gaussians"),
-    "rms_image": _of("rms", "rms"),
-    "mean_image": _of("mean", "Mean"),
-    "pi_image": _of("pi", "Polarised intensity"),
-    "source_seds": _spectra,
+    "ch0_image": _plane_panel("ch0", "Image"),
+    "ch0_islands": _draw_islands,
+    "ch0_flagged": _draw_rejected,
+    "hetu_sources": _draw_classes,
+    "gmodel_image": _plane_panel("gaus_model", "Gaussian model"),
+    "gresid_image": _plane_panel("gaus_resid", "Image minus Gaussians"),
+    "rms_image": _plane_panel("rms", "rms"),
+    "mean_image": _plane_panel("mean", "Mean"),
+    "pi_image": _plane_panel("pi", "Polarised intensity"),
+    "source_seds": _draw_spectra,
 }
 
 
 def draw_panels(figure: Figure, findings: Detection, panels: list[Panel], columns: int) -> None:
-    """A panel whose stage did not run says so in its place."""
+    """Draw the panels in a grid. A panel whose stage did not run says so in its place."""
     rows = math.ceil(len(panels) / columns)
     figure.set_size_inches(5.5 * columns, 5.7 * rows)
     figure.set_layout_engine("constrained")
@@ -155,8 +162,9 @@ def draw_panels(figure: Figure, findings: Detection, panels: list[Panel], column
 
 
 def report_figure(findings: Findings) -> Figure:
+    """Return the sources by class, the rms map and the Gaussian residual, side by side."""
     figure = Figure()
-    draw_panels(figure, findings, [_classes, PANELS["rms_image"], PANELS["gresid_image"]], 3)
+    draw_panels(figure, findings, [_draw_classes, PANELS["rms_image"], PANELS["gresid_image"]], 3)
     figure.suptitle("")
     return figure
 
@@ -164,6 +172,11 @@ def report_figure(findings: Findings) -> Figure:
 def overview_figure(findings: Findings) -> Figure:
     """Return the sources by class, the sky model and its residual, side by side."""
     figure = Figure()
-    model = _of("sky_model", "Sky model (Jy/pixel)")
-    draw_panels(figure, findings, [_classes, model, _of("sky_resid", "Image minus sky model")], 3)
+    model = _plane_panel("sky_model", "Sky model (Jy/pixel)")
+    draw_panels(
+        figure,
+        findings,
+        [_draw_classes, model, _plane_panel("sky_resid", "Image minus sky model")],
+        3,
+    )
     return figure

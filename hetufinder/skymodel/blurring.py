@@ -11,27 +11,38 @@ from hetufinder.core.arrays import Floats
 from hetufinder.core.jit import kernel, subkernel
 from hetufinder.sky.gaussians import unit_kernel
 
-_LEAST_TERM = 1e-4  # of the first, in the beam's expansion
-_FFT_TAPS, _FFT_OVERHEAD_PX = 170, 4000  # what a pair of FFTs costs, a pixel and a call
-_STRETCH = 4096  # pixels, which stay in the processor's cache
+_MIN_TERM_FRACTION = 1e-4  # terms of the beam's SVD below this share of the first are dropped
+_FFT_TAPS = 170  # a pair of FFTs costs as much per pixel as this many filter taps
+_FFT_OVERHEAD_PX = 4000  # and each call costs as much as this many more pixels
+_CHUNK_PX = 4096  # this many pixels stay in the processor's cache
 
 
 @lru_cache(maxsize=8)
-def _separated(*beam: float) -> tuple[Floats, Floats]:
-    """The beam with a sum of one, and that as a sum of products: (n, 2, k) taps down and across."""
-    square = unit_kernel(np.array(beam))
-    down, weights, across = np.linalg.svd(square.astype(float))
-    terms = np.stack([(down * weights).T, across], axis=1)[weights > _LEAST_TERM * weights[0]]
+def _separable_beam(*beam: float) -> tuple[Floats, Floats]:
+    """Return the beam as an image that sums to one, and as a sum of separable filters.
+
+    The filters are (terms, 2, taps): for each term the taps down a column, then along a row.
+    """
+    beam_image = unit_kernel(np.array(beam))
+    down, weights, across = np.linalg.svd(beam_image.astype(float))
+    significant = weights > _MIN_TERM_FRACTION * weights[0]
+    terms = np.stack([(down * weights).T, across], axis=1)[significant]
     terms[:, 0] /= terms.sum(axis=2).prod(axis=1).sum()
-    in_fours = np.pad(terms, [(0, 0), (0, 0), (0, -len(square) % 4)])
-    return square / square.sum(), np.ascontiguousarray(in_fours, np.float32)
+    padded_terms = np.pad(terms, [(0, 0), (0, 0), (0, -len(beam_image) % 4)])  # used four at a time
+    return beam_image / beam_image.sum(), np.ascontiguousarray(padded_terms, np.float32)
 
 
 def blurring(size: tuple[int, ...], beam: Floats) -> Callable[[Floats], Floats]:
-    """For float32 planes of this size, beyond which the sky is empty. It keeps their sum."""
-    (square, terms), (rows, columns) = _separated(*beam), size
-    reach = len(square) // 2
-    if terms.size * rows < _FFT_TAPS * (rows + reach + _FFT_OVERHEAD_PX / (columns + reach)):
+    """Return a function that convolves a float32 plane of this size with the beam.
+
+    The beam is normalised to a sum of one, and the sky beyond the plane is taken to be empty.
+    """
+    beam_image, terms = _separable_beam(*beam)
+    rows, columns = size
+    reach = len(beam_image) // 2
+    direct_cost = terms.size * rows
+    fft_cost = _FFT_TAPS * (rows + reach + _FFT_OVERHEAD_PX / (columns + reach))
+    if direct_cost < fft_cost:
         padded = np.zeros((rows + 2 * reach + 6, columns + reach), np.float32)
 
         def directly(plane: Floats) -> Floats:
@@ -44,31 +55,45 @@ def blurring(size: tuple[int, ...], beam: Floats) -> Callable[[Floats], Floats]:
 
     from scipy import fft
 
-    wide = [fft.next_fast_len(max(length, len(square)) + reach, real=True) for length in size]
-    centred = np.zeros(wide, np.float32)
-    centred[: len(square), : len(square)] = square
+    fft_size = [
+        fft.next_fast_len(max(length, len(beam_image)) + reach, real=True) for length in size
+    ]
+    centred = np.zeros(fft_size, np.float32)
+    centred[: len(beam_image), : len(beam_image)] = beam_image
     spectrum = fft.rfft2(np.roll(centred, (-reach, -reach), (0, 1))).real
-    return lambda plane: fft.irfft2(fft.rfft2(plane, wide) * spectrum, wide)[:rows, :columns]
+    return lambda plane: fft.irfft2(fft.rfft2(plane, fft_size) * spectrum, fft_size)[
+        :rows, :columns
+    ]
 
 
 @subkernel
 def _add_filtered(target: Floats, source: Floats, taps: Floats, stride: int) -> None:
+    """Add ``source``, filtered by taps ``stride`` apart, to ``target``; four taps a pass."""
     for k in range(0, len(taps), 4):
-        a, b, c, d = taps[k], taps[k + 1], taps[k + 2], taps[k + 3]
-        first, second = source[k * stride :], source[(k + 1) * stride :]
-        third, fourth = source[(k + 2) * stride :], source[(k + 3) * stride :]
+        a = taps[k]
+        b = taps[k + 1]
+        c = taps[k + 2]
+        d = taps[k + 3]
+        first = source[k * stride :]
+        second = source[(k + 1) * stride :]
+        third = source[(k + 2) * stride :]
+        fourth = source[(k + 3) * stride :]
         for n in range(len(target)):
             target[n] += a * first[n] + b * second[n] + c * third[n] + d * fourth[n]
 
 
 @kernel
 def _convolve(padded: Floats, width: int, reach: int, terms: Floats, result: Floats) -> None:
-    """Planes are flat. Empty columns part their rows, and ``padded`` has empty rows around it."""
-    line = np.empty(_STRETCH + 2 * reach + 3, np.float32)
-    for start in range(0, len(result), _STRETCH):
-        target = result[start : start + _STRETCH]
-        half = line[: len(target) + 2 * reach + 3]
+    """Add the convolution of ``padded`` with the separable ``terms`` to ``result``.
+
+    Both planes are flattened. Empty columns keep one row from spilling into the next, and
+    ``padded`` also has empty rows above and below.
+    """
+    line = np.empty(_CHUNK_PX + 2 * reach + 3, np.float32)
+    for start in range(0, len(result), _CHUNK_PX):
+        target = result[start : start + _CHUNK_PX]
+        filtered_down = line[: len(target) + 2 * reach + 3]
         for term in terms:
-            half.fill(0.0)
-            _add_filtered(half, padded[start + width - reach :], term[0], width)
-            _add_filtered(target, half, term[1], 1)
+            filtered_down.fill(0.0)
+            _add_filtered(filtered_down, padded[start + width - reach :], term[0], width)
+            _add_filtered(target, filtered_down, term[1], 1)

@@ -25,89 +25,103 @@ from hetufinder.sky.smoothing import FILTERS, smoothed
 from hetufinder.skymodel.deconvolve import deconvolve
 from hetufinder.skymodel.model import SkyComponents, SkyModel
 
-_FAINT_PEAKS, _FAINT_EDGE = (3.2, 3.0), 2.0  # sigma of the image smoothed once, and twice
-_FOR_A_POINT = 1.0  # more is asked beside an unresolved source: there are many, and few have lobes
-_REACH_FWHM = 25
+_FAINT_PEAK_SIGMAS = (3.2, 3.0)  # in the image smoothed once, and smoothed twice
+_FAINT_EDGE_SIGMA = 2.0
+_EXTRA_SIGMA_BY_A_POINT = 1.0  # unresolved sources are many, and few of them have lobes
+_MAX_GAP_BEAMS = 25  # between a faint patch and its source
 _POINT_BEAMS = 1.5  # noise seldom makes a faint point look larger
 
 
-def _compact_blobs(
+def _compact_components(
     gaussians: Components, sources: Sources, physical: PhysicalSources
 ) -> SkyComponents:
-    """An unresolved source is a point of its ``Point_flux``, which has less noise than the fit."""
-    point = ~gaussians.resolved & (sources.code[sources.of_gaussian] != "M")
-    shape = deconvolved(gaussians.shape, gaussians.beam) * ~point[:, None]
-    flux = np.where(point, gaussians.point_flux, gaussians.flux)
-    return SkyComponents(
-        flux, gaussians.x, gaussians.y, shape, physical.of_source[sources.of_gaussian]
-    )
+    """Return the fitted Gaussians without the beam.
+
+    An unresolved source becomes a point of its ``Point_flux``, which has less noise than the fit.
+    """
+    is_point = ~gaussians.resolved & (sources.code[sources.of_gaussian] != "M")
+    shape = np.where(is_point[:, None], 0.0, deconvolved(gaussians.shape, gaussians.beam))
+    flux = np.where(is_point, gaussians.point_flux, gaussians.flux)
+    owner = physical.of_source[sources.of_gaussian]
+    return SkyComponents(flux, gaussians.x, gaussians.y, shape, owner)
+
+
+def _smoothed_noise(image: RadioImage, smoothed_snr: Floats, variance_px2: float) -> float:
+    """Return the rms of a signal-to-noise map that was smoothed by a kernel of this variance."""
+    geometry = image.geometry
+    widened_beam = geometry.beam_px + 2 * variance_px2 * np.array([1, 0, 1])
+    expected = math.sqrt(geometry.beam_area_px / area_of(widened_beam))
+    # Sidelobes and confusion average down more slowly than noise of the beam's scale. The
+    # negative pixels show them, and hold no emission.
+    sample = smoothed_snr.ravel()[:: max(smoothed_snr.size // 10**6, 1)]
+    negative = sample[sample < 0]
+    measured = math.sqrt(np.sum(negative**2) / max(len(negative), 1))
+    return max(expected, measured)
 
 
 def _faint_patches(
     image: RadioImage, snr: Floats, physical: PhysicalSources, resolved: Flags, cores: int
 ) -> Iterator[tuple[Ints, Ints]]:
-    """Pixels of faint emission near sources, and the source that each is nearest to.
+    """Yield the flat indices of faint emission near sources, and the source nearest to each.
 
     Jets, and lobes that made no island, show once the image is smoothed. The level that a patch
-    must reach rises with its distance from a source, as the sky searched does.
+    must reach rises with its distance from a source, as the area of sky searched does.
     """
-    masks, geometry = physical.masks, image.geometry
-    spacing, blur = max(round(0.5 * math.sqrt(geometry.beam_area_px)), 1), 0.0
-    for level in _FAINT_PEAKS:
-        snr, blur, spacing = (
-            smoothed(snr, FILTERS["b3"], spacing, cores),
-            blur + spacing**2,
-            2 * spacing,
-        )
-        noise = math.sqrt(
-            geometry.beam_area_px / area_of(geometry.beam_px + 2 * blur * np.array([1, 0, 1]))
-        )
-        # Sidelobes and confusion average down more slowly than noise of the beam's scale. The
-        # negative side shows them, and holds no emission.
-        sample = snr.ravel()[:: max(snr.size // 10**6, 1)]
-        below = sample[sample < 0]
-        noise = max(noise, math.sqrt(np.sum(below**2) / max(len(below), 1)))
-        patches = connected(snr, edge=_FAINT_EDGE * noise, peak=level * noise)
-        top = patches.peaks(values := patches.values(snr) / noise)
-        owner, gap_px = masks.nearest(patches.x[top], patches.y[top])
-        beams = gap_px / geometry.beam_major_px
-        needed = level + 0.8 * np.log10(1 + (beams / 3) ** 2) + _FOR_A_POINT * ~resolved[owner]
-        real = (values[top] > needed) & (beams < _REACH_FWHM)
-        grown, _ = patches.select(real).dilate(image.pixels, geometry.beam_px, 0.6)
-        yield grown.index, owner[real][grown.ids]
+    geometry = image.geometry
+    spacing = max(round(0.5 * math.sqrt(geometry.beam_area_px)), 1)
+    variance_px2 = 0.0
+    for peak_sigma in _FAINT_PEAK_SIGMAS:
+        snr = smoothed(snr, FILTERS["b3"], spacing, cores)
+        variance_px2 += spacing**2
+        spacing *= 2
+        noise = _smoothed_noise(image, snr, variance_px2)
+
+        patches = connected(snr, edge=_FAINT_EDGE_SIGMA * noise, peak=peak_sigma * noise)
+        significance = patches.values(snr) / noise
+        peaks = patches.peaks(significance)
+        owner, gap_px = physical.masks.nearest(patches.x[peaks], patches.y[peaks])
+        gap_beams = gap_px / geometry.beam_major_px
+        needed_sigma = peak_sigma + 0.8 * np.log10(1 + (gap_beams / 3) ** 2)
+        needed_sigma = needed_sigma + np.where(resolved[owner], 0.0, _EXTRA_SIGMA_BY_A_POINT)
+        is_real = (significance[peaks] > needed_sigma) & (gap_beams < _MAX_GAP_BEAMS)
+        dilated, _ = patches.select(is_real).dilate(image.pixels, geometry.beam_px, 0.6)
+        yield dilated.index, owner[is_real][dilated.ids]
 
 
 def _support(
     image: RadioImage, snr: Floats, physical: PhysicalSources, resolved: Flags, cores: int
 ) -> PixelSets:
-    """Where pixels may hold flux, by source: its aperture if it is extended, and faint patches."""
-    apertures, masks = physical.apertures, physical.masks
-    solved = ~physical.has_gaussian_fit & (physical.label != DIFFUSE)
-    extended = solved[apertures.ids]
-    snr.ravel()[masks.index[solved[masks.ids]]] = 0
-    faint = (
-        _faint_patches(image, snr.clip(-5, 5, out=snr), physical, resolved, cores)
-        if len(physical)
-        else ()
-    )
-    index, owner = map(
-        np.concatenate,
-        zip((apertures.index[extended], apertures.ids[extended]), *faint, strict=True),
-    )
-    index, first = np.unique(index, return_index=True)
-    return PixelSets.from_labels(image.pixels.shape, index, owner[first])
+    """Return the pixels that may hold each source's flux. ``snr`` is overwritten.
+
+    They are the source's aperture, if it has no Gaussian fit, and the faint patches near it.
+    """
+    apertures = physical.apertures
+    masks = physical.masks
+    is_deconvolved = ~physical.has_gaussian_fit & (physical.label != DIFFUSE)
+    in_support = is_deconvolved[apertures.ids]
+    indices = [apertures.index[in_support]]
+    owners = [apertures.ids[in_support]]
+    if len(physical):
+        snr.ravel()[masks.index[is_deconvolved[masks.ids]]] = 0
+        snr.clip(-5, 5, out=snr)
+        for index, owner in _faint_patches(image, snr, physical, resolved, cores):
+            indices.append(index)
+            owners.append(owner)
+    index, first = np.unique(np.concatenate(indices), return_index=True)
+    return PixelSets.from_labels(image.pixels.shape, index, np.concatenate(owners)[first])
 
 
-def _pixel_blobs(pixels: PixelSets, flux: Floats, owner: Ints) -> SkyComponents:
-    x, y = pixels.x.astype(float), pixels.y.astype(float)
-    return SkyComponents(flux, x, y, np.zeros((len(flux), 3)), owner)
+def _pixel_components(pixels: PixelSets, flux: Floats, owner: Ints) -> SkyComponents:
+    """Return a point at the centre of each pixel."""
+    no_width = np.zeros((len(flux), 3))
+    return SkyComponents(flux, pixels.x.astype(float), pixels.y.astype(float), no_width, owner)
 
 
 def _diffuse_pixels(image: RadioImage, physical: PhysicalSources) -> SkyComponents:
-    """Smooth on the scale of the beam, so there is nothing to deconvolve."""
+    """Return the diffuse sources in Jy/pixel. They are too smooth to need deconvolving."""
     masks = physical.masks.select(physical.label == DIFFUSE)
-    owner = len(physical) - len(masks) + masks.ids
-    return _pixel_blobs(masks, physical.surface / image.geometry.beam_area_px, owner)
+    owner = len(physical) - len(masks) + masks.ids  # diffuse sources come last
+    return _pixel_components(masks, physical.surface / image.geometry.beam_area_px, owner)
 
 
 def _are_only_points(sources: Sources, physical: PhysicalSources) -> Flags:
@@ -160,36 +174,40 @@ def build_sky_model(
     only_points = _are_only_points(sources, physical)
     resolved = (physical.components.resolved | ~physical.has_gaussian_fit) & ~only_points
     physical = replace(physical, has_gaussian_fit=physical.has_gaussian_fit | only_points)
-    blobs = _compact_blobs(gaussians, sources, physical)
-    has_gaussian_fit = physical.has_gaussian_fit[blobs.owner]
-    rest = subtract(
+    compact = _compact_components(gaussians, sources, physical)
+    has_gaussian_fit = physical.has_gaussian_fit[compact.owner]
+    residual = subtract(
         gaussians.gaussians[has_gaussian_fit],
         map_planes(np.subtract, image.pixels, background.mean),
         cores=cores,
     )
-    smooth = _diffuse_pixels(image, physical)
-    rest[smooth.y.astype(int), smooth.x.astype(int)] -= physical.surface
+    diffuse = _diffuse_pixels(image, physical)
+    residual[diffuse.y.astype(int), diffuse.x.astype(int)] -= physical.surface
     support = _support(
-        image, map_planes(np.divide, rest, background.rms), physical, resolved, cores
+        image, map_planes(np.divide, residual, background.rms), physical, resolved, cores
     )
-    patches = merged([support], rest)  # neighbours are solved together
-    beams, rms = image.geometry.beam_at(*patches.centres), background.average_over(patches).rms
+    patches = merged([support], residual)  # neighbours are solved together
+    beams = image.geometry.beam_at(*patches.centres)
+    rms = background.average_over(patches).rms
 
     def solve(n: int) -> Floats:
         x0, y0, x1, y1 = patches.boxes[n]
         mask = patches.mask(n)
-        return deconvolve(np.nan_to_num(rest[y0:y1, x0:x1]), mask, beams[n], rms[n])[mask]
+        return deconvolve(np.nan_to_num(residual[y0:y1, x0:x1]), mask, beams[n], rms[n])[mask]
 
     flux = np.concatenate([np.empty(0), *in_threads(solve, range(len(patches)), cores)])
-    pixels = _pixel_blobs(patches, flux, support.id_at(patches.x, patches.y))
-    pixels = pixels.select(flux > 0).plus(smooth)
-    # A diffuse source's bright parts are in both; together they get the flux that was measured.
-    held = np.bincount(pixels.owner, pixels.flux, len(physical))[pixels.owner]
+    pixels = _pixel_components(patches, flux, support.id_at(patches.x, patches.y))
+    pixels = pixels.select(flux > 0).plus(diffuse)
+    # A diffuse source's bright parts are among both the deconvolved and the diffuse pixels, so
+    # the two are scaled together to the flux that was measured.
+    model_flux = np.bincount(pixels.owner, pixels.flux, len(physical))[pixels.owner]
     scale = np.where(
-        physical.label[pixels.owner] == DIFFUSE, physical.components.flux[pixels.owner] / held, 1
+        physical.label[pixels.owner] == DIFFUSE,
+        physical.components.flux[pixels.owner] / model_flux,
+        1,
     )
     return SkyModel(
         image.pixels.shape,
-        blobs.select(has_gaussian_fit),
+        compact.select(has_gaussian_fit),
         replace(pixels, flux=pixels.flux * scale).select(scale > 0),
     )

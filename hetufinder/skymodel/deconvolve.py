@@ -10,29 +10,42 @@ from hetufinder.core.arrays import Flags, Floats
 from hetufinder.sky.gaussians import unit_kernel
 from hetufinder.skymodel.blurring import blurring
 
-_STEPS = (29, 300)
+_MIN_STEPS = 29
+_MAX_STEPS = 300
 _STEPS_PER_ROOT_SNR = 6.0
-_FULL_PACE_SNR, _LEAST_PACE = 20.0, 0.15
-_MAX_PIXEL_STEPS = 1e8
+_FULL_STEP_SNR = 20.0  # emission this bright takes steps of full length
+_MIN_STEP_LENGTH = 0.15
+_MAX_PIXEL_STEPS = 1e8  # bounds the time spent on a very large patch
 
 
 def deconvolve(values: Floats, mask: Flags, beam: Floats, rms: float) -> Floats:
-    """Jy/pixel within ``mask`` that the beam turns into ``values`` (Jy/beam) there.
+    """Return the model in Jy/pixel that the beam turns into ``values`` (Jy/beam) within ``mask``.
 
-    Accelerated projected gradient descent. Late steps recover fine detail and with it the noise,
-    so their number grows with the peak brightness, and faint parts take shorter ones.
+    The method is accelerated projected gradient descent. Late steps recover fine detail but also
+    the noise, so the number of steps grows with the peak brightness, and faint parts take shorter
+    steps.
     """
-    blur, inside = blurring(mask.shape, beam), mask.astype(np.float32)
+    blur = blurring(mask.shape, beam)
+    inside = mask.astype(np.float32)
 
-    def blurred(plane: Floats) -> Floats:
+    def blur_within_mask(plane: Floats) -> Floats:
         return blur(plane) * inside
 
-    data = (np.where(mask, values, 0) / rms).astype(np.float32)
-    steps = np.clip(_STEPS_PER_ROOT_SNR * math.sqrt(max(data.max(), 0)), *_STEPS)
-    smooth = blurred(data)
-    pace = np.clip(smooth / np.clip(smooth.max(), 1e-3, _FULL_PACE_SNR), _LEAST_PACE, 1)
-    model = ahead = np.zeros_like(data)
-    for step in range(int(min(steps, max(_MAX_PIXEL_STEPS / data.size, _STEPS[0])))):
-        previous, model = model, np.maximum(ahead + pace * blurred(data - blurred(ahead)), 0)
-        ahead = model + np.float32(step / (step + 3)) * (model - previous)
+    snr = (np.where(mask, values, 0) / rms).astype(np.float32)
+    peak_snr = max(snr.max(), 0)
+    wanted_steps = np.clip(_STEPS_PER_ROOT_SNR * math.sqrt(peak_snr), _MIN_STEPS, _MAX_STEPS)
+    affordable_steps = max(_MAX_PIXEL_STEPS / snr.size, _MIN_STEPS)
+
+    smooth_snr = blur_within_mask(snr)
+    full_step_snr = np.clip(smooth_snr.max(), 1e-3, _FULL_STEP_SNR)
+    step_length = np.clip(smooth_snr / full_step_snr, _MIN_STEP_LENGTH, 1)
+
+    model = np.zeros_like(snr)
+    extrapolated = model
+    for step in range(int(min(wanted_steps, affordable_steps))):
+        previous = model
+        correction = blur_within_mask(snr - blur_within_mask(extrapolated))
+        model = np.maximum(extrapolated + step_length * correction, 0)
+        momentum = np.float32(step / (step + 3))
+        extrapolated = model + momentum * (model - previous)
     return model * np.float32(rms / unit_kernel(beam).sum())

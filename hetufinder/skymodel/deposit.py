@@ -13,6 +13,7 @@ from hetufinder.sky.gaussians import FWHM_PER_SIGMA, ellipse_of
 _TAPS = 8
 _FINEST_PX = 0.75  # spacing of the points that stand for a wide Gaussian
 _REACH_SIGMA = 4.5
+_FLUX, _X, _Y, _SIGMA_MAJOR, _SIGMA_MINOR, _ANGLE = range(6)  # the columns that the kernel takes
 
 
 def deposit(model: Floats, flux: Floats, x: Floats, y: Floats, shape: Floats) -> None:
@@ -30,8 +31,11 @@ def deposit(model: Floats, flux: Floats, x: Floats, y: Floats, shape: Floats) ->
 
 
 @subkernel
-def _weights(position: float, length: int, weights: Floats) -> int:
-    """Lagrange weights; returns their first pixel. At an edge there are fewer, all on the image."""
+def _lagrange_weights(position: float, length: int, weights: Floats) -> int:
+    """Fill ``weights`` to interpolate at ``position``; return the first weight's pixel.
+
+    Near an edge fewer weights are used, so that all of them fall on the image.
+    """
     position = min(max(position, 0.0), length - 1.0)
     below = min(int(position), max(length - 2, 0))
     half = max(min(_TAPS // 2, below + 1, length - 1 - below), 1)
@@ -46,39 +50,42 @@ def _weights(position: float, length: int, weights: Floats) -> int:
 
 
 @subkernel
-def _nodes(sigma: float) -> Floats:
-    """(2, n) offsets and weights that integrate a Gaussian along one axis."""
+def _quadrature(sigma: float) -> tuple[Floats, Floats]:
+    """Return the offsets in pixels and the weights that integrate a Gaussian along one axis."""
     step = min(sigma, _FINEST_PX)
     half = math.ceil(_REACH_SIGMA * sigma / step) if sigma > 1e-3 else 0
-    nodes, total = np.empty((2, 2 * half + 1)), 0.0
+    offsets = np.empty(2 * half + 1)
+    weights = np.empty(2 * half + 1)
+    total = 0.0
     for n in range(2 * half + 1):
-        nodes[0, n] = (n - half) * step
-        nodes[1, n] = math.exp(-0.5 * (nodes[0, n] / sigma) ** 2) if half else 1.0
-        total += nodes[1, n]
+        offsets[n] = (n - half) * step
+        weights[n] = math.exp(-0.5 * (offsets[n] / sigma) ** 2) if half else 1.0
+        total += weights[n]
     for n in range(2 * half + 1):
-        nodes[1, n] /= total
-    return nodes
+        weights[n] /= total
+    return offsets, weights
 
 
 @kernel
 def _deposit(model: Floats, rows: Floats) -> None:
+    """Add each Gaussian as a grid of points along its axes, each point interpolated onto pixels."""
     height, width = model.shape
-    across, down = np.empty(_TAPS), np.empty(_TAPS)
+    x_weights = np.empty(_TAPS)
+    y_weights = np.empty(_TAPS)
     for row in rows:
-        along, sideways, sin, cos = (
-            _nodes(row[3]),
-            _nodes(row[4]),
-            math.sin(row[5]),
-            math.cos(row[5]),
-        )
-        for a in range(along.shape[1]):
-            for b in range(sideways.shape[1]):
-                x = row[1] - along[0, a] * sin + sideways[0, b] * cos
-                y = row[2] + along[0, a] * cos + sideways[0, b] * sin
+        major_offsets, major_weights = _quadrature(row[_SIGMA_MAJOR])
+        minor_offsets, minor_weights = _quadrature(row[_SIGMA_MINOR])
+        sin = math.sin(row[_ANGLE])
+        cos = math.cos(row[_ANGLE])
+        for a in range(len(major_offsets)):
+            for b in range(len(minor_offsets)):
+                x = row[_X] - major_offsets[a] * sin + minor_offsets[b] * cos
+                y = row[_Y] + major_offsets[a] * cos + minor_offsets[b] * sin
                 if not (-1 < x < width and -1 < y < height):
                     continue
-                x0, y0 = _weights(x, width, across), _weights(y, height, down)
-                flux = row[0] * along[1, a] * sideways[1, b]
+                x0 = _lagrange_weights(x, width, x_weights)
+                y0 = _lagrange_weights(y, height, y_weights)
+                flux = row[_FLUX] * major_weights[a] * minor_weights[b]
                 for j in range(min(_TAPS, height - y0)):
                     for i in range(min(_TAPS, width - x0)):
-                        model[y0 + j, x0 + i] += flux * down[j] * across[i]
+                        model[y0 + j, x0 + i] += flux * y_weights[j] * x_weights[i]

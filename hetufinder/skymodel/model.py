@@ -34,6 +34,7 @@ class SkyComponents:
         )
 
     def plus(self, other: SkyComponents) -> SkyComponents:
+        """Return these components followed by those of ``other``."""
         return SkyComponents(
             *(np.concatenate([getattr(self, n), getattr(other, n)]) for n in self.__slots__)
         )
@@ -41,18 +42,22 @@ class SkyComponents:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class SkyModel:
+    """The sky without the beam: points and Gaussians, and pixels of extended emission."""
+
     size: tuple[int, int]
     compact: SkyComponents
     pixels: SkyComponents  # positive points at pixel centres
 
     def source_fluxes(self, count: int) -> Floats:
-        every = self.compact.plus(self.pixels)
-        return np.bincount(every.owner, every.flux, count).astype(float)
+        """Return the model's flux in Jy for each of ``count`` physical sources."""
+        components = self.compact.plus(self.pixels)
+        return np.bincount(components.owner, components.flux, count).astype(float)
 
     def of_sources(self, wanted: Flags) -> SkyModel:
-        return SkyModel(
-            self.size, *(part.select(wanted[part.owner]) for part in (self.compact, self.pixels))
-        )
+        """Return the part of the model that belongs to the ``wanted`` physical sources."""
+        compact = self.compact.select(wanted[self.compact.owner])
+        pixels = self.pixels.select(wanted[self.pixels.owner])
+        return SkyModel(self.size, compact, pixels)
 
     def __repr__(self) -> str:
         return f"<SkyModel: {len(self.compact)} components and {len(self.pixels)} pixels>"
@@ -71,31 +76,34 @@ class SkyModel:
 
 
 def subtract_restored_model(image: RadioImage, plane: Floats, cores: int = 1) -> Floats:
-    """The image minus a Jy/pixel ``plane`` restored with the local beam."""
+    """Return the image minus a Jy/pixel ``plane`` restored with the local beam, in Jy/beam."""
     columns = plane.shape[1]
     bands = for_bands(
         lambda rows: rows.start * columns + np.flatnonzero(plane[rows] != 0), plane.shape
     )
     y, x = np.divmod(np.concatenate(bands), columns)
-    flux, residual = plane[y, x], copy_plane(image.pixels)
+    flux = plane[y, x]
+    residual = copy_plane(image.pixels)
     if not image.geometry.beam_is_in_pixels:
         restored = np.column_stack([flux, x, y, image.geometry.beam_at(x, y)])
         return subtract(restored, residual, cores=cores)
     beam = unit_kernel(image.geometry.beam_px, reach_sigma=6)
 
-    def strip(first: int, last: int) -> None:
+    def subtract_from_rows(first: int, last: int) -> None:
         near = slice(*np.searchsorted(y, [first - len(beam) // 2, last + len(beam) // 2]))
-        _stamp(residual[first:last], beam, x[near], y[near] - first, -flux[near])
+        _add_beams(residual[first:last], beam, x[near], y[near] - first, -flux[near])
 
-    in_slices(strip, len(residual), cores, step=256)
+    in_slices(subtract_from_rows, len(residual), cores, step=256)
     return residual
 
 
 @kernel
-def _stamp(image: Floats, beam: Floats, x: Ints, y: Ints, flux: Floats) -> None:
+def _add_beams(image: Floats, beam: Floats, x: Ints, y: Ints, flux: Floats) -> None:
+    """Add a copy of ``beam``, scaled by its flux, about each pixel ``x``, ``y``."""
     reach = len(beam) // 2
     for n in range(len(x)):
-        left, scale = max(x[n] - reach, 0), flux[n]
+        left = max(x[n] - reach, 0)
+        scale = flux[n]
         for v in range(max(y[n] - reach, 0), min(y[n] + reach + 1, len(image))):
             row = image[v, left : x[n] + reach + 1]
             values = beam[v - y[n] + reach, left - x[n] + reach :]

@@ -16,23 +16,25 @@ from hetufinder.skymodel.model import SkyComponents, SkyModel
 from hetufinder.skymodel.settings import SkyModelSettings
 from hetufinder.skymodel.thinning import thinned
 
-_MAX_INDEX_ERROR = 1.0  # a worse index is further from the truth than the usual one
+_MAX_INDEX_ERROR = 1.0  # a worse index is further from the truth than the default
 
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """The chosen sources, their full model, and its thinned components for the text files."""
+
     wanted: Flags  # by physical source
     model: SkyModel
     components: SkyComponents  # brightest source first, and within it brightest component first
-    index: Floats  # of each component
+    index: Floats  # the spectral index of each component
 
 
-def _indices(
+def _spectral_indices(
     components: SkyComponents,
     sources: Sources,
     physical: PhysicalSources,
     spectra: Spectra,
-    usual: float,
+    default_index: float,
 ) -> Floats:
     """Return the index of the nearest part of each component's source, so lobes keep their own."""
     from scipy.spatial import KDTree
@@ -41,10 +43,10 @@ def _indices(
     # A third axis keeps the parts of different physical sources far apart.
     apart = 10.0 * max(physical.masks.size)
     good = spectra.index_error < _MAX_INDEX_ERROR
-    known = KDTree(np.column_stack([rows.x, rows.y, apart * physical.of_source])[good])
+    parts_with_index = KDTree(np.column_stack([rows.x, rows.y, apart * physical.of_source])[good])
     places = np.column_stack([components.x, components.y, apart * components.owner])
-    _, nearest = known.query(places, distance_upper_bound=apart / 2)
-    return np.append(spectra.index[good], usual)[nearest]
+    _, nearest = parts_with_index.query(places, distance_upper_bound=apart / 2)
+    return np.append(spectra.index[good], default_index)[nearest]
 
 
 def select_components(
@@ -58,20 +60,20 @@ def select_components(
     """Return the part of the ``whole`` model that ``settings`` ask for."""
     flux = whole.source_fluxes(len(physical))
     rank = np.argsort(np.argsort(-flux, kind="stable"))
-    wanted = (flux > 0) & (flux >= settings.min_flux) & (rank < (settings.max_sources or len(flux)))
+    max_sources = settings.max_sources or len(flux)
+    wanted = (flux > 0) & (flux >= settings.min_flux) & (rank < max_sources)
     model = whole.of_sources(wanted)
-    least = len(model.compact) + len(np.unique(model.pixels.owner))
-    if settings.max_components and least > settings.max_components:
+    min_components = len(model.compact) + len(np.unique(model.pixels.owner))
+    if settings.max_components and min_components > settings.max_components:
         raise InputError(
-            f"The {wanted.sum()} sources need at least {least} components, more than "
+            f"The {wanted.sum()} sources need at least {min_components} components, more than "
             "max_components. Raise it, or leave sources out with min_flux or max_sources."
         )
     budget = (settings.max_components or 2**62) - len(model.compact)
-    blobs = model.compact.plus(
-        thinned(model.pixels, budget, image.geometry.beam_px, physical.components.noise.rms)
-    )
-    blobs = blobs.select(np.lexsort([-blobs.flux, rank[blobs.owner]]))
-    index = np.full(len(blobs), settings.spectral_index)
-    if spectra is not None and len(blobs):
-        index = _indices(blobs, sources, physical, spectra, settings.spectral_index)
-    return Selection(wanted, model, blobs, index)
+    extended = thinned(model.pixels, budget, image.geometry.beam_px, physical.components.noise.rms)
+    components = model.compact.plus(extended)
+    components = components.select(np.lexsort([-components.flux, rank[components.owner]]))
+    index = np.full(len(components), settings.spectral_index)
+    if spectra is not None and len(components):
+        index = _spectral_indices(components, sources, physical, spectra, settings.spectral_index)
+    return Selection(wanted, model, components, index)
