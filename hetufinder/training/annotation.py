@@ -20,13 +20,17 @@ from hetufinder.sky.image import RadioImage
 from hetufinder.training.datasets import Annotation, Example
 from hetufinder.training.labels import Label
 
-_NEAR_PX = 25.0  # FIRST has a stranger this close to one source in twenty
+_NEAR_PX = 25.0  # in FIRST, one source in twenty has an unrelated neighbour this close
 _FAR_PX = 75.0
-_REAL_PEAK, _REAL_SUM = 5.0, 45.0  # sigma; a segment below both may be noise
+# A segment may be noise if its peak and its sum, in sigma, are both below these.
+_REAL_PEAK = 5.0
+_REAL_SUM = 45.0
 
 
 @dataclass(frozen=True)
 class _Segments:
+    """Connected pixels above the threshold. In ``image``, 0 is sky and n is segment n - 1."""
+
     image: Ints
     peak: Floats
     total: Floats
@@ -38,58 +42,78 @@ class _Segments:
 
     @property
     def real(self) -> Flags:
+        """Return which segments are too bright to be noise."""
         return (self.peak >= _REAL_PEAK) | (self.total >= _REAL_SUM)
 
     def mask(self, members: Flags) -> Flags:
+        """Return the pixels of the segments that are ``members``."""
         return np.append(False, members)[self.image]
 
-    def least(self, values: Floats) -> Floats:
+    def minimum_of(self, values: Floats) -> Floats:
+        """Return the minimum of the image ``values`` within each segment."""
         found = np.full(len(self.peak) + 1, np.inf)
         np.minimum.at(found, self.image[self.image > 0], values[self.image > 0])
         return found[1:]
 
 
-def _segments(snr: Floats, threshold: float, least_px: int) -> _Segments | None:
-    with warnings.catch_warnings(action="ignore"):  # that nothing was found
+def _find_segments(snr: Floats, threshold: float, least_px: int) -> _Segments | None:
+    """Return the segments of at least ``least_px`` pixels, or None if there are none."""
+    with warnings.catch_warnings(action="ignore"):  # photutils warns if it finds nothing
         found = detect_sources(snr, threshold, least_px)
     if found is None:
         return None
     y, x = np.nonzero(found.data)
-    ids, values = found.data[y, x] - 1, snr[y, x]
-    peak, total = np.zeros(ids.max() + 1), np.bincount(ids, values).astype(float)
+    ids = found.data[y, x] - 1
+    values = snr[y, x]
+    total = np.bincount(ids, values).astype(float)
+    peak = np.zeros(ids.max() + 1)
     np.maximum.at(peak, ids, values)
     centre = (np.bincount(ids, values * x) + 1j * np.bincount(ids, values * y)) / total
     return _Segments(found.data, peak, total, centre)
 
 
-def _about_position(found: _Segments, at: complex, radius_px: float | None, compact: bool) -> Flags:
-    """Without a radius, a far segment counts if it has a counterpart across the position."""
-    y, x = np.indices(found.image.shape)
-    nearest, real, total = found.least(np.abs(x + 1j * y - at)), found.real, found.total
+def _have_counterparts(segments: _Segments, position: complex) -> Flags:
+    """Return which segments have a real one of similar flux opposite them, across ``position``."""
+    offset = segments.centre - position
+    total = segments.total
+    is_opposite = np.abs(offset[:, None] + offset) < 0.45 * np.abs(offset[:, None])
+    is_similar = (total > total[:, None] / 6) & (total < total[:, None] * 6)
+    return (is_opposite & is_similar & segments.real).any(axis=1)
+
+
+def _segments_near(
+    segments: _Segments, position: complex, radius_px: float | None, compact: bool
+) -> Flags:
+    """Return which segments belong to the source at ``position`` (x + iy).
+
+    A compact source is the nearest segment. An extended one is the segments within the radius, and
+    those that continue them. Without a radius, a bright far segment also counts if it has a
+    counterpart on the other side.
+    """
+    y, x = np.indices(segments.image.shape)
+    distance_px = segments.minimum_of(np.abs(x + 1j * y - position))
+    real = segments.real
     if compact:
-        return real & (nearest <= BEAM_PX) & (nearest == nearest.min())
-    members = real & (nearest <= (radius_px or _NEAR_PX))
+        return real & (distance_px <= BEAM_PX) & (distance_px == distance_px.min())
+    members = real & (distance_px <= (radius_px or _NEAR_PX))
     if radius_px is None:
-        offset = found.centre - at
-        mirrored = np.abs(offset[:, None] + offset) < 0.45 * np.abs(offset[:, None])
-        matched = mirrored & real & (total > total[:, None] / 6) & (total < total[:, None] * 6)
-        members |= (
-            real & (total > 0.3 * total[members].sum()) & (nearest < _FAR_PX) & matched.any(axis=1)
-        )
-    for _ in range(2 * members.any()):  # and so does one that continues the source
-        gap = found.least(ndimage.distance_transform_edt(~found.mask(members)))
-        members |= (gap < 2 * BEAM_PX) & (real | (total >= _REAL_SUM / 2))
+        is_bright = real & (segments.total > 0.3 * segments.total[members].sum())
+        members |= is_bright & (distance_px < _FAR_PX) & _have_counterparts(segments, position)
+    if members.any():
+        for _ in range(2):
+            gap_px = segments.minimum_of(ndimage.distance_transform_edt(~segments.mask(members)))
+            members |= (gap_px < 2 * BEAM_PX) & (real | (segments.total >= _REAL_SUM / 2))
     return members
 
 
-def _members(found: _Segments, label: Label, image: RadioImage, view: NetworkInput) -> Flags:
+def _segments_of_label(
+    found: _Segments, label: Label, image: RadioImage, view: NetworkInput
+) -> Flags:
+    """Return which segments belong to a labelled source, from its box or its position."""
     if label.box:
-        back = view.inverse @ [found.centre.real, found.centre.imag, np.ones(len(found.peak))]
-        return np.all(
-            (np.subtract(label.box[:2], 0.5) <= back.T)
-            & (np.subtract(label.box[2:], 0.5) > back.T),
-            axis=1,
-        )
+        x, y = view.inverse @ [found.centre.real, found.centre.imag, np.ones(len(found.peak))]
+        x0, y0, x1, y1 = np.subtract(label.box, 0.5)
+        return (x0 <= x) & (x < x1) & (y0 <= y) & (y < y1)
     rows, columns = image.pixels.shape
     x, y = label.xy or ((columns - 1) / 2, (rows - 1) / 2)
     if label.ra_dec and not label.xy and not image.is_picture:
@@ -98,16 +122,19 @@ def _members(found: _Segments, label: Label, image: RadioImage, view: NetworkInp
     if label.extent_arcsec and not image.is_picture:
         pixel_arcsec = 3600 * np.sqrt(image.geometry.pixel_deg.prod() / np.linalg.det(view.matrix))
         radius_px = 0.65 * label.extent_arcsec / pixel_arcsec + BEAM_PX
-    at = complex(*map(float, view.from_image(np.array(x), np.array(y))))
-    return _about_position(found, at, radius_px, label.name == "cs")
+    position = complex(*map(float, view.from_image(np.array(x), np.array(y))))
+    return _segments_near(found, position, radius_px, label.name == "cs")
 
 
 def _shows_its_class(name: str, snr: Floats, mask: Flags, threshold: float) -> bool:
-    """A source that is labelled extended must be wider than a point of its brightness."""
+    """Return whether a source is real and, if labelled extended, wider than a point as bright."""
     peak = float(snr[mask].max(initial=0))
-    return peak >= _REAL_PEAK and (
-        name == "cs" or mask.sum() >= 1.5 * np.pi * BEAM_PX**2 / 4 * np.log2(peak / threshold)
-    )
+    if peak < _REAL_PEAK:
+        return False
+    if name == "cs":
+        return True
+    point_area_px = np.pi * BEAM_PX**2 / 4 * np.log2(peak / threshold)
+    return mask.sum() >= 1.5 * point_area_px
 
 
 def annotated(
@@ -119,16 +146,22 @@ def annotated(
     least_px: int,
     beam: Ellipse | None,
 ) -> Example:
-    """The segments of each labelled source, merged. Those of its neighbours stay unlabelled."""
+    """Return an image with one mask for each label, made by merging the source's segments.
+
+    Every other real segment is marked as unlabelled.
+    """
     image = read_cutout(path, labels[0].beam or beam)
     view = cutout_input(image)
     snr = view.tile(0, 0, *view.size[::-1])
-    if (found := _segments(snr, threshold, least_px)) is None:
+    found = _find_segments(snr, threshold, least_px)
+    if found is None:
         return Example(name, snr, ())
-    free, annotations = np.ones(len(found.peak), bool), []
+    free = np.ones(len(found.peak), bool)
+    annotations = []
     for label in labels:
-        members = _members(found, label, image, view) & free
-        if _shows_its_class(label.name, snr, mask := found.mask(members), threshold):
+        members = _segments_of_label(found, label, image, view) & free
+        mask = found.mask(members)
+        if _shows_its_class(label.name, snr, mask, threshold):
             annotations.append(Annotation(label.name, mask, label.weight))
             free &= ~members
     annotations += [Annotation("", found.image == n) for n in found.ids[free & found.real]]

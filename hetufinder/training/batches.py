@@ -20,6 +20,7 @@ BOX_MARGIN_PX = 2  # without it the box of a faint point is smaller than a cell 
 
 
 def as_example(sky: Sky) -> dict[str, Any]:
+    """Return a sky and its true instances in the form that detectron2 trains on."""
     truth = Instances(sky.snr.shape, gt_masks=BitMasks(torch.from_numpy(sky.masks())))
     margin = BOX_MARGIN_PX * torch.tensor([-1, -1, 1, 1])
     truth.gt_boxes = Boxes(truth.gt_masks.get_bounding_boxes().tensor + margin)
@@ -30,18 +31,23 @@ def as_example(sky: Sky) -> dict[str, Any]:
 
 
 class Batches(Dataset):
-    """A batch depends on the seed and its step alone, so a resumed run sees new skies."""
+    """Batches by stage and step. Each depends on its seed and step alone, so runs can resume."""
 
     def __init__(
         self, cutouts: Sequence[Cutout], *, seed: int, images: int, size: int, distinct: int = 0
     ) -> None:
         """With ``distinct``, only that many batches are made, and they repeat."""
-        self.cutouts, self.seed, self.images, self.size = cutouts, seed, images, size
+        self.cutouts = cutouts
+        self.seed = seed
+        self.images = images
+        self.size = size
         self.distinct = distinct
 
     def __getitem__(self, which: tuple[str, int]) -> list[dict[str, Any]] | Closeups:
         stage, step = which
-        rng = np.random.default_rng([self.seed, step % self.distinct if self.distinct else step])
+        if self.distinct:
+            step %= self.distinct
+        rng = np.random.default_rng([self.seed, step])
         if stage == CLOSEUPS:
             return training_closeups(rng, self.cutouts)
         return [as_example(training_sky(rng, self.size, self.cutouts)) for _ in range(self.images)]

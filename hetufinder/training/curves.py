@@ -19,14 +19,13 @@ def _save(path: Path, figure: Figure) -> None:
 
 
 def plot_losses(path: Path, metrics: Path) -> None:
-    """Steps that a resumed run repeated count once."""
+    """Plot each stage's losses and accuracies. Steps that a resumed run repeated count once."""
     stages: dict[str, dict[int, dict[str, float]]] = {}
     for row in map(json.loads, metrics.read_text().splitlines()):
         stages.setdefault(row["stage"], {})[row["step"]] = row
     figure = Figure((11, 4.5), layout="constrained")
-    for axes, (stage, rows) in zip(
-        figure.subplots(1, len(stages), squeeze=False)[0], stages.items(), strict=True
-    ):
+    panels = figure.subplots(1, len(stages), squeeze=False)[0]
+    for axes, (stage, rows) in zip(panels, stages.items(), strict=True):
         steps = sorted(rows)
         for name in rows[steps[-1]]:
             if name.startswith("loss") or name.endswith("accuracy"):
@@ -37,14 +36,13 @@ def plot_losses(path: Path, metrics: Path) -> None:
 
 
 def plot_precision(path: Path, curves: dict[str, Floats]) -> None:
+    """Plot each class's precision against recall, with one panel for each mask overlap."""
     figure = Figure((11, 4.5), layout="constrained")
-    for axes, (overlap, precision) in zip(
-        figure.subplots(1, len(curves)), curves.items(), strict=True
-    ):
+    panels = figure.subplots(1, len(curves))
+    for axes, (overlap, precision) in zip(panels, curves.items(), strict=True):
         for name, values in zip(CLASSES, precision.T, strict=True):
-            axes.plot(
-                np.linspace(0, 1, len(values)), np.where(values < 0, np.nan, values), label=name
-            )
+            recall = np.linspace(0, 1, len(values))
+            axes.plot(recall, np.where(values < 0, np.nan, values), label=name)
         axes.set(
             xlabel="recall", ylabel="precision", title=f"Mask overlap {overlap}", ylim=(0, 1.02)
         )

@@ -36,13 +36,18 @@ class Annotation:
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """One image of a set, in units of its noise, with its sources."""
+
     name: str
     snr: Floats
     annotations: tuple[Annotation, ...]
 
 
 def write_example(folder: Path, example: Example) -> Path:
-    """Returns its Labelme file, in which the rings of one source share a ``group_id``."""
+    """Write an image's FITS, PNG and Labelme files, and return the Labelme file's path.
+
+    In that file, the rings of one source share a ``group_id``.
+    """
     stem = folder / "images" / example.name
     with atomic_write(Path(f"{stem}.fits")) as draft:
         fits.writeto(draft, example.snr.astype(np.float32))
@@ -50,28 +55,37 @@ def write_example(folder: Path, example: Example) -> Path:
     with atomic_write(Path(f"{stem}.png")) as draft:
         Image.fromarray((255 * shown / max(shown.max(), 3)).astype(np.uint8)).save(draft, "PNG")
     shapes = [
-        {"label": one.label or UNLABELLED, "points": (ring[:-1] + 0.5).tolist(), "group_id": n}
-        | {"shape_type": "polygon", "flags": {}, "weight": one.weight}
-        for n, one in enumerate(example.annotations)
-        for ring in rings_around(one.mask)
+        {
+            "label": annotation.label or UNLABELLED,
+            "points": (ring[:-1] + 0.5).tolist(),
+            "group_id": n,
+            "shape_type": "polygon",
+            "flags": {},
+            "weight": annotation.weight,
+        }
+        for n, annotation in enumerate(example.annotations)
+        for ring in rings_around(annotation.mask)
     ]
     rows, columns = example.snr.shape
-    about = {
+    image_fields = {
         "imagePath": f"{example.name}.png",
         "imageData": None,
         "imageHeight": rows,
         "imageWidth": columns,
     }
-    write_json(Path(f"{stem}.json"), {"version": "5.4.1", "flags": {}, "shapes": shapes} | about)
+    write_json(
+        Path(f"{stem}.json"), {"version": "5.4.1", "flags": {}, "shapes": shapes} | image_fields
+    )
     return Path(f"{stem}.json")
 
 
-def _filled(polygons: list[list[float]], size: tuple[int, int]) -> Flags:
-    """The pixels whose centres lie inside."""
+def _fill_polygons(polygons: list[list[float]], size: tuple[int, int]) -> Flags:
+    """Return the pixels whose centres lie inside any polygon, given as x, y, x, y ..."""
     mask = np.zeros(size, bool)
-    for flat in polygons:
-        ring = np.reshape(flat, (-1, 2))
-        (x0, y0), (x1, y1) = ring.min(axis=0).clip(0).astype(int), ring.max(axis=0).astype(int) + 1
+    for coordinates in polygons:
+        ring = np.reshape(coordinates, (-1, 2))
+        x0, y0 = ring.min(axis=0).clip(0).astype(int)
+        x1, y1 = ring.max(axis=0).astype(int) + 1
         y, x = np.indices(mask[y0:y1, x0:x1].shape)
         centres = np.column_stack([x.ravel() + x0, y.ravel() + y0]) + 0.5
         mask[y0:y1, x0:x1] |= Polygon(ring).contains_points(centres).reshape(y.shape)
@@ -79,6 +93,7 @@ def _filled(polygons: list[list[float]], size: tuple[int, int]) -> Flags:
 
 
 def _coco_annotations(path: Path, labelme: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield one COCO annotation for each group of polygons in a Labelme file."""
     groups: dict[Any, list[dict[str, Any]]] = {}
     for n, shape in enumerate(labelme["shapes"]):
         label = shape["label"].strip().lower()
@@ -86,9 +101,10 @@ def _coco_annotations(path: Path, labelme: dict[str, Any]) -> Iterator[dict[str,
             raise InputError(
                 f"{path}: shapes must be polygons labelled {', '.join(CLASSES)} or {UNLABELLED}."
             )
-        groups.setdefault(
-            (label, -1 - n if shape.get("group_id") is None else shape["group_id"]), []
-        ).append(shape)
+        group_id = shape.get("group_id")
+        if group_id is None:  # a source of its own
+            group_id = -1 - n
+        groups.setdefault((label, group_id), []).append(shape)
     for (label, _), shapes in groups.items():
         rings = [np.ravel(shape["points"]).tolist() for shape in shapes]
         corners = np.concatenate([shape["points"] for shape in shapes])
@@ -97,13 +113,18 @@ def _coco_annotations(path: Path, labelme: dict[str, Any]) -> Iterator[dict[str,
             "iscrowd": int(label == UNLABELLED),
             "segmentation": rings,
             "bbox": [*corners.min(axis=0).tolist(), *np.ptp(corners, axis=0).tolist()],
-            "area": int(_filled(rings, (labelme["imageHeight"], labelme["imageWidth"])).sum()),
+            "area": int(
+                _fill_polygons(rings, (labelme["imageHeight"], labelme["imageWidth"])).sum()
+            ),
             "weight": shapes[0].get("weight", 1.0),
         }
 
 
 def write_coco(path: Path, labelme_files: Iterable[Path]) -> None:
-    """Unlabelled emission becomes crowd regions, which training and evaluation leave alone."""
+    """Write the annotations of Labelme files as one COCO file.
+
+    Unlabelled emission becomes crowd regions, which training and evaluation ignore.
+    """
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     for number, file in enumerate(labelme_files, start=1):
@@ -118,8 +139,8 @@ def write_coco(path: Path, labelme_files: Iterable[Path]) -> None:
                     "width": labelme["imageWidth"],
                 }
             )
-            for one in _coco_annotations(file, labelme):
-                annotations.append({"id": len(annotations) + 1, "image_id": number} | one)
+            for annotation in _coco_annotations(file, labelme):
+                annotations.append({"id": len(annotations) + 1, "image_id": number} | annotation)
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{file} is not a Labelme file of the set in {path.parent} ({error})."
@@ -131,26 +152,26 @@ def write_coco(path: Path, labelme_files: Iterable[Path]) -> None:
 
 
 def read_dataset(path: Path) -> Iterator[Example]:
-    """From a COCO file, or from the folder of a set."""
+    """Yield the images of a set, given its COCO file or its folder."""
     path = path / "annotations.json" if path.is_dir() else path
     try:
         coco = json.loads(path.read_bytes())
         names = {
-            category["id"]: CLASSES[CLASSES.index(category["name"])]
+            category["id"]: CLASSES[CLASSES.index(category["name"])]  # fails on an unknown class
             for category in coco["categories"]
         }
         by_image: dict[int, list[dict[str, Any]]] = {}
-        for one in coco["annotations"]:
-            by_image.setdefault(one["image_id"], []).append(one)
+        for annotation in coco["annotations"]:
+            by_image.setdefault(annotation["image_id"], []).append(annotation)
         for image in coco["images"]:
             snr = fits.getdata(path.parent / image["file_name"], memmap=False).astype(np.float32)
             annotations = (
                 Annotation(
-                    "" if one.get("iscrowd") else names[one["category_id"]],
-                    _filled(one["segmentation"], snr.shape),
-                    one.get("weight", 1.0),
+                    "" if annotation.get("iscrowd") else names[annotation["category_id"]],
+                    _fill_polygons(annotation["segmentation"], snr.shape),
+                    annotation.get("weight", 1.0),
                 )
-                for one in by_image.get(image["id"], [])
+                for annotation in by_image.get(image["id"], [])
             )
             yield Example(Path(image["file_name"]).stem, snr, tuple(annotations))
     except (OSError, ValueError, KeyError, TypeError) as error:

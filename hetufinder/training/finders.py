@@ -25,19 +25,21 @@ Found = Iterator[tuple[int, Flags, float]]  # class, mask, score
 Finder = Callable[[Floats], Found]
 
 
-def _pasted(instance: Instance, size: tuple[int, int]) -> Flags:
+def _full_size_mask(instance: Instance, size: tuple[int, int]) -> Flags:
+    """Return an instance's mask, resampled from its box onto an image of this size."""
     x0, y0, x1, y1 = instance.box
     y, x = np.indices(size)
-    inside, mask = (x > x0) & (x < x1) & (y > y0) & (y < y1), np.zeros(size, bool)
-    cells = np.array([(y[inside] - y0) / (y1 - y0), (x[inside] - x0) / (x1 - x0)])
-    mask[inside] = (
-        map_coordinates(instance.mask, cells * len(instance.mask) - 0.5, order=1, mode="nearest")
-        > 0.5
-    )
+    inside = (x > x0) & (x < x1) & (y > y0) & (y < y1)
+    box_fractions = np.array([(y[inside] - y0) / (y1 - y0), (x[inside] - x0) / (x1 - x0)])
+    cells = box_fractions * len(instance.mask) - 0.5
+    mask = np.zeros(size, bool)
+    mask[inside] = map_coordinates(instance.mask, cells, order=1, mode="nearest") > 0.5
     return mask
 
 
 def without_refinement(backend: Backend) -> Backend:
+    """Return a back end that gives the coarse masks in place of the refined ones."""
+
     def predict(inputs: Sequence[Array]) -> list[Floats]:
         boxes, classes, coarse, _, *closeups = backend.predict(inputs)
         return [boxes, classes, coarse, coarse[classes.argmax(axis=1) != COMPACT], *closeups]
@@ -46,13 +48,15 @@ def without_refinement(backend: Backend) -> Backend:
 
 
 def detected(backend: Backend, snr: Floats) -> Found:
+    """Yield the class, mask and score of each of the detector's instances."""
     y, x = np.nonzero(snr > 2)
-    for one in detect_instances(NetworkInput.of_plane(snr), x, y, backend, all_masks=True):
-        yield int(one.classes.argmax()), _pasted(one, snr.shape), float(one.classes.max())
+    for instance in detect_instances(NetworkInput.of_plane(snr), x, y, backend, all_masks=True):
+        mask = _full_size_mask(instance, snr.shape)
+        yield int(instance.classes.argmax()), mask, float(instance.classes.max())
 
 
 def catalogued(network: NetworkSettings, snr: Floats) -> Found:
-    """The labelled rows of ``process_image``, at 5 and 3 times the set's noise."""
+    """Yield the class, mask and score of each classified source, at 5 and 3 sigma."""
     settings = replace(Settings.from_options(rms_value=1.0, mean_map="zero"), network=network)
     picture = RawImage(snr, fits.Header(), is_picture=True)  # which has the network's beam
     rows = find_sources(image_from_raw(picture, ReadSettings()), settings).measurement.physical

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,52 +29,72 @@ class Label:
     weight: float
 
 
-def _label(row: dict[str, Any], name: str, scale: float) -> Label:
-    def numbers(*columns: str) -> tuple[float, ...] | None:
-        given = [row[column] for column in columns if column in row]
-        if given and len(given) < len(columns):
-            raise ValueError(f"given for all of {', '.join(columns)} or for none")
-        return tuple(map(number(), given)) or None
+def _numbers(row: dict[str, Any], *columns: str) -> tuple[float, ...] | None:
+    """Return a row's numbers in these columns, or None if all of the cells are empty."""
+    given = [row[column] for column in columns if column in row]
+    if not given:
+        return None
+    if len(given) < len(columns):
+        raise ValueError(f"given for all of {', '.join(columns)} or for none")
+    return tuple(map(number(), given))
 
-    axes, extent = numbers("bmaj_arcsec", "bmin_arcsec"), numbers("extent_arcsec")
-    beam = (axes[0] / 3600, axes[1] / 3600, number()(row.get("bpa_deg", 0))) if axes else None
-    weight = number(above=0)(
-        row.get("weight", 1 if boolean(row.get("confident", 1)) else _UNSURE_WEIGHT)
+
+def _label(row: dict[str, Any], name: str, table_weight: float) -> Label:
+    """Return the label that a row's non-empty cells describe."""
+    axes = _numbers(row, "bmaj_arcsec", "bmin_arcsec")
+    extent = _numbers(row, "extent_arcsec")
+    beam = None
+    if axes:
+        major_arcsec, minor_arcsec = axes
+        beam = (major_arcsec / 3600, minor_arcsec / 3600, number()(row.get("bpa_deg", 0)))
+    default_weight = 1 if boolean(row.get("confident", 1)) else _UNSURE_WEIGHT
+    weight = number(above=0)(row.get("weight", default_weight))
+    return Label(
+        name=name,
+        box=_numbers(row, "xmin", "ymin", "xmax", "ymax"),
+        xy=_numbers(row, "x", "y"),
+        ra_dec=_numbers(row, "ra", "dec"),
+        extent_arcsec=extent[0] if extent else None,
+        beam=beam,
+        weight=table_weight * weight,
     )
-    places = numbers("xmin", "ymin", "xmax", "ymax"), numbers("x", "y"), numbers("ra", "dec")
-    return Label(name, *places, extent[0] if extent else None, beam, scale * weight)
+
+
+def _check_columns(path: Path, columns: Collection[str], split: str | None) -> None:
+    """Refuse a table that lacks a needed column, or has splits of which none is chosen."""
+    has_labels = "label" in columns or "class" in columns
+    if "file" not in columns or not has_labels or (split and "split" not in columns):
+        and_split = ", and split" if split else ""
+        raise InputError(f"{path} needs the columns file and label{and_split}.")
+    if "split" in columns and not split:
+        raise InputError(f"{path} has a column split. Choose one, as in split=train, or split=all.")
 
 
 def read_labels(path: Path, split: str | None, weight: float = 1.0) -> dict[Path, list[Label]]:
-    """By image. Rows labelled ``none`` are passed over; files are relative to the table."""
-    table, labels = read_table(path), dict[Path, list[Label]]()
+    """Return the labels in the chosen split, by image file.
+
+    Rows labelled ``none`` are skipped. File names are relative to the table's folder.
+    """
+    table = read_table(path)
     columns = {name.strip().lower(): name for name in table.colnames}
-    if (
-        "file" not in columns
-        or not {"label", "class"} & set(columns)
-        or (split and "split" not in columns)
-    ):
-        raise InputError(f"{path} needs the columns file and label{', and split' * bool(split)}.")
-    if "split" in columns and not split:
-        raise InputError(f"{path} has a column split. Choose one, as in split=train, or split=all.")
+    _check_columns(path, columns, split)
+    labels: dict[Path, list[Label]] = {}
     for line, values in enumerate(table, start=1):
+        place = f"{path}, row {line}"
         cells = {key: str(values[name]).strip() for key, name in columns.items()}
         row = {key: cell for key, cell in cells.items() if cell not in ("", "--", "nan")}
         name = row.get("label", row.get("class", "")).lower()
-        if (
-            not row
-            or name == "none"
-            or (split not in (None, "all") and row.get("split", "").lower() != str(split).lower())
-        ):
+        if not row or name == "none":
+            continue
+        if split not in (None, "all") and row.get("split", "").lower() != str(split).lower():
             continue
         if name not in CLASSES or "file" not in row:
-            raise InputError(
-                f"{path}, row {line}: needs a file, and a label of {', '.join(CLASSES)} or none."
-            )
+            raise InputError(f"{place}: needs a file, and a label of {', '.join(CLASSES)} or none.")
         try:
             labels.setdefault(path.parent / row["file"], []).append(_label(row, name, weight))
         except ValueError as error:
-            raise InputError(f"{path}, row {line}: a value must be {error}.") from None
+            raise InputError(f"{place}: a value must be {error}.") from None
     if not labels:
-        raise InputError(f"{path} has no labelled rows{f' in the split {split!r}' * bool(split)}.")
+        in_split = f" in the split {split!r}" if split else ""
+        raise InputError(f"{path} has no labelled rows{in_split}.")
     return labels

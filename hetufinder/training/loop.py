@@ -40,6 +40,7 @@ _CHECKPOINT_SECONDS = 120
 
 
 def _optimizer(model: HetuV2, schedule: Schedule) -> Optimizer:
+    """Return the paper's SGD or else AdamW, with weight decay on the weights only."""
     weights = [p for p in model.parameters() if p.ndim > 1]
     biases = [p for p in model.parameters() if p.ndim <= 1]
     decay = 1e-4 if schedule.is_papers else 0.03
@@ -50,26 +51,28 @@ def _optimizer(model: HetuV2, schedule: Schedule) -> Optimizer:
 
 
 def _starting_point(options: TrainOptions) -> tuple[HetuV2, dict[str, Any]]:
+    """Return the model to train, and the saved state if the run's own checkpoint resumes it."""
     torch.manual_seed(options.seed)
-    own = Path(options.outdir, "checkpoint.pt").expanduser()
-    if not own.exists() and not options.start_from:
+    own_checkpoint = Path(options.outdir, "checkpoint.pt").expanduser()
+    if own_checkpoint.exists():
+        path = own_checkpoint
+    elif options.start_from == "shipped":
+        path = SHIPPED_CHECKPOINT
+    elif options.start_from:
+        path = Path(options.start_from).expanduser()
+    else:
         return HetuV2(CONFIGS[options.config]), {}
-    other = (
-        SHIPPED_CHECKPOINT
-        if options.start_from == "shipped"
-        else Path(options.start_from or "").expanduser()
-    )
-    path = own if own.exists() else other
     try:
         model, state = load_checkpoint(path)
     except Exception as error:  # noqa: BLE001 - torch and pickle have many, unrelated, error types
         raise InputError(f"Cannot load the checkpoint {path} ({str(error)[:80]!r}).") from None
     if model.config.backbone != CONFIGS[options.config].backbone:
         raise InputError(f"{path} is not of the config {options.config!r}. Give the other config.")
-    return model, state if path == own else {}
+    return model, state if path == own_checkpoint else {}
 
 
-def _report(path: Path, events: EventStorage, **when: Any) -> None:
+def _log_metrics(path: Path, events: EventStorage, **when: Any) -> None:
+    """Append the recent mean losses and accuracies to ``path``, as one line of JSON."""
     names = [
         name
         for name in events.histories()
@@ -83,8 +86,10 @@ def _report(path: Path, events: EventStorage, **when: Any) -> None:
     events.histories().clear()
 
 
-def _learn(network: nn.Module, optimizer: Optimizer, batch: Any, rate: float) -> dict[str, float]:
-    """One step, and its losses."""
+def _train_step(
+    network: nn.Module, optimizer: Optimizer, batch: Any, rate: float
+) -> dict[str, float]:
+    """Take one optimiser step on ``batch``, and return its losses."""
     for group in optimizer.param_groups:
         group["lr"] = rate
     losses = network(batch)
@@ -95,9 +100,12 @@ def _learn(network: nn.Module, optimizer: Optimizer, batch: Any, rate: float) ->
     return {name: loss.item() for name, loss in losses.items()}
 
 
-def _run(options: TrainOptions, cutouts: Sequence[Cutout]) -> None:
-    schedule, folder = schedule_of(options), Path(options.outdir).expanduser()
-    rank, ranks = comm.get_rank(), comm.get_world_size()
+def _train_in_this_process(options: TrainOptions, cutouts: Sequence[Cutout]) -> None:
+    """Take the remaining steps. Only the first process writes metrics and checkpoints."""
+    schedule = schedule_of(options)
+    folder = Path(options.outdir).expanduser()
+    rank = comm.get_rank()
+    ranks = comm.get_world_size()
     cores = max(cores_for(options.ncores) // ranks, 1)
     workers = (cores + 2) // 4  # simulating a batch takes less time than learning from it
     torch.set_num_threads(cores - workers)
@@ -114,39 +122,49 @@ def _run(options: TrainOptions, cutouts: Sequence[Cutout]) -> None:
         size=schedule.size,
         distinct=options.distinct_batches,
     )
-    done, replay = state.get("done", dict.fromkeys(schedule.steps, 0)), Replay(batches.seed)
+    done = state.get("done", dict.fromkeys(schedule.steps, 0))
+    replay = Replay(batches.seed)
     steps = [(stage, n) for stage, last in schedule.steps.items() for n in range(done[stage], last)]
     loader = DataLoader(
         batches, batch_size=None, sampler=steps, collate_fn=copy, num_workers=workers
     )
-    saved = time.monotonic()
-    began = saved - state.get("seconds", 0.0)
+    saved_at = time.monotonic()
+    began_at = saved_at - state.get("seconds", 0.0)
     with EventStorage() as events, warnings.catch_warnings(action="ignore", category=UserWarning):
         for (stage, step), new in zip(steps, loader, strict=True):
             batch = replay.batch_after(new) if stage == CLOSEUPS else new
-            events.put_scalars(**_learn(network, optimizer, batch, schedule.rate_at(step, stage)))
-            done[stage], now = step + 1, time.monotonic()
+            events.put_scalars(
+                **_train_step(network, optimizer, batch, schedule.rate_at(step, stage))
+            )
+            done[stage] = step + 1
+            now = time.monotonic()
             last = done[stage] == schedule.steps[stage]
             if rank == 0 and (last or done[stage] % _REPORT_STEPS == 0):
-                when = {"stage": stage, "step": done[stage], "seconds": round(now - began)}
-                _report(folder / "metrics.jsonl", events, **when)
-            if rank == 0 and (last or now - saved > _CHECKPOINT_SECONDS):
-                state = {"done": done, "seconds": now - began, "optimizer": optimizer.state_dict()}
+                when = {"stage": stage, "step": done[stage], "seconds": round(now - began_at)}
+                _log_metrics(folder / "metrics.jsonl", events, **when)
+            if rank == 0 and (last or now - saved_at > _CHECKPOINT_SECONDS):
+                state = {
+                    "done": done,
+                    "seconds": now - began_at,
+                    "optimizer": optimizer.state_dict(),
+                }
                 save_checkpoint(folder / "checkpoint.pt", model, **state)
-                saved = now
+                saved_at = now
 
 
 def _run_on_cpu(rank: int, meeting: str, options: TrainOptions, cutouts: Sequence[Cutout]) -> None:
+    """Train as one of several CPU processes, which find each other at the URL ``meeting``."""
     torch.distributed.init_process_group("gloo", meeting, world_size=options.processes, rank=rank)
     try:
-        _run(options, cutouts)
+        _train_in_this_process(options, cutouts)
     finally:
         torch.distributed.destroy_process_group()
 
 
 def train(options: TrainOptions) -> Path:
-    """Writes checkpoint.pt, metrics.jsonl, losses.png and model.onnx, whose path it returns."""
-    schedule, folder = schedule_of(options), Path(options.outdir).expanduser()
+    """Write checkpoint.pt, metrics.jsonl, losses.png and model.onnx; return the last's path."""
+    schedule = schedule_of(options)
+    folder = Path(options.outdir).expanduser()
     if schedule.size % 32 or schedule.batch < options.processes:
         raise InputError(
             "size must be a multiple of 32, and batch at least the number of processes."
@@ -161,7 +179,7 @@ def train(options: TrainOptions) -> Path:
     cutouts = load_cutouts([Path(name).expanduser() for name in options.annotations])
     folder.mkdir(parents=True, exist_ok=True)
     if options.hetu_device == "cuda" or options.processes == 1:
-        launch(_run, options.processes, dist_url="auto", args=(options, cutouts))
+        launch(_train_in_this_process, options.processes, dist_url="auto", args=(options, cutouts))
     else:  # detectron2's launcher insists on GPUs
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
         with tempfile.TemporaryDirectory() as scratch:

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from hetufinder.core.fields import option
 from hetufinder.core.parsers import choice, integer, many, number, text
 
-DETECTOR, CLOSEUPS = "detector", "closeups"  # the stages of a run
+# The stages of a run.
+DETECTOR = "detector"
+CLOSEUPS = "closeups"
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,10 @@ class TrainOptions:
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
-    """AdamW on a cosine for the small config; the paper's SGD with two drops for its own.
+    """The length, batch size and learning rates of a run.
 
-    Each stage goes through the rates on its own.
+    The small config uses AdamW with a cosine decay, and the paper's config uses SGD with two drops
+    of the rate. Each stage starts the rates afresh.
     """
 
     iterations: int
@@ -68,21 +71,24 @@ class Schedule:
         return {DETECTOR: self.iterations, CLOSEUPS: self.closeup_iterations}
 
     def rate_at(self, step: int, stage: str = DETECTOR) -> float:
+        """Return the learning rate at one step of a stage."""
         count = self.steps[stage]
-        warm_up = min(1.0, (step + 1) / min(1000 if self.is_papers else 300, count / 10))
-        done = step / count
-        if self.is_papers:
-            return self.rate * warm_up * 0.1 ** ((done >= 21 / 27) + (done >= 25 / 27))
-        return self.rate * warm_up * (0.505 + 0.495 * math.cos(math.pi * done))
+        warm_up_steps = min(1000 if self.is_papers else 300, count / 10)
+        rate = self.rate * min(1.0, (step + 1) / warm_up_steps)
+        progress = step / count
+        if not self.is_papers:
+            return rate * (0.505 + 0.495 * math.cos(math.pi * progress))
+        drops = sum(progress >= milestone for milestone in (21 / 27, 25 / 27))
+        return rate * 0.1**drops
 
 
 def schedule_of(options: TrainOptions) -> Schedule:
-    usual = (
-        Schedule(270_000, 0, 9, 0.01, 128, True)
-        if options.config == "paper"
-        else Schedule(45_000, 0, 4, 2e-3, 192, False)
-    )
+    """Return the config's default schedule, changed by the options that are given."""
+    if options.config == "paper":
+        default = Schedule(270_000, 0, batch=9, rate=0.01, size=128, is_papers=True)
+    else:
+        default = Schedule(45_000, 0, batch=4, rate=2e-3, size=192, is_papers=False)
     names = ("iterations", "closeup_iterations", "batch", "rate", "size")
-    given = {name: value for name in names if (value := getattr(options, name)) is not None}
-    given.setdefault("closeup_iterations", given.get("iterations", usual.iterations))
-    return replace(usual, **given)
+    given = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+    given.setdefault("closeup_iterations", given.get("iterations", default.iterations))
+    return replace(default, **given)

@@ -15,40 +15,49 @@ from hetufinder.core.arrays import Floats
 from hetufinder.network.interface import EDGE_SIGMA
 from hetufinder.training.closeups import Closeups
 
-_PAIRS, _SOURCES = 256, 32  # in a batch; a sky has about 130 and 25
+_PAIRS_PER_BATCH = 256  # a sky has about 130
+_SOURCES_PER_BATCH = 32  # a sky has about 25
 _KEPT_BATCHES = 100
 
-Answered = deque[tuple[Floats, Any]]
+_Examples = deque[tuple[Floats, Any]]  # close-ups, each with its right answer
 
 
 def _distorted(rng: Generator, sources: Tensor) -> Tensor:
-    """Turned, stretched, flipped and in another contrast, or real ones are learnt by heart."""
+    """Return close-ups rotated, stretched, flipped and changed in contrast, at random.
+
+    Without this the network learns the real galaxies by heart.
+    """
     count = len(sources)
-    turn, shift = np.exp(1j * rng.normal(0, 0.24, (count, 1))), rng.normal(0, 0.05, (count, 2, 1))
-    axes = turn * [1, 1j] * rng.lognormal(0, 0.13, (count, 2)) * rng.choice([-1, 1], (count, 2))
-    maps = np.concatenate([np.stack([axes.real, axes.imag], axis=1), shift], axis=2)
-    grid = functional.affine_grid(torch.from_numpy(maps).float(), list(sources.shape), False)
+    rotation = np.exp(1j * rng.normal(0, 0.24, (count, 1)))
+    shift = rng.normal(0, 0.05, (count, 2, 1))
+    axes = rotation * [1, 1j] * rng.lognormal(0, 0.13, (count, 2)) * rng.choice([-1, 1], (count, 2))
+    affines = np.concatenate([np.stack([axes.real, axes.imag], axis=1), shift], axis=2)
+    grid = functional.affine_grid(torch.from_numpy(affines).float(), list(sources.shape), False)
     moved = functional.grid_sample(sources, grid, padding_mode="border", align_corners=False)
-    extra = torch.from_numpy(rng.lognormal(0, 0.2, (count, 1, 1))).float() - 1
-    moved[:, 0] *= (moved[:, 0] / EDGE_SIGMA).clamp(min=1) ** extra
+    extra_power = torch.from_numpy(rng.lognormal(0, 0.2, (count, 1, 1))).float() - 1
+    moved[:, 0] *= (moved[:, 0] / EDGE_SIGMA).clamp(min=1) ** extra_power
     return moved
 
 
 class Replay:
+    """A store of recent skies' close-ups, from which batches are drawn."""
+
     def __init__(self, seed: int) -> None:
         self.rng = np.random.default_rng(seed)
-        self.pairs: Answered = deque(maxlen=_KEPT_BATCHES * _PAIRS)
-        self.sources: Answered = deque(maxlen=_KEPT_BATCHES * _SOURCES)
+        self.pairs: _Examples = deque(maxlen=_KEPT_BATCHES * _PAIRS_PER_BATCH)
+        self.sources: _Examples = deque(maxlen=_KEPT_BATCHES * _SOURCES_PER_BATCH)
 
-    def _drawn(self, kept: Answered, count: int) -> list[Tensor]:
+    def _sample(self, kept: _Examples, count: int) -> list[Tensor]:
+        """Return ``count`` random close-ups and their answers, as two tensors."""
         drawn = [kept[n] for n in self.rng.integers(len(kept), size=count)]
         return [torch.from_numpy(np.array(column)) for column in zip(*drawn, strict=True)]
 
     def batch_after(self, new: Closeups) -> dict[str, Tensor]:
+        """Store the ``new`` close-ups, and return a random batch from the whole store."""
         self.pairs.extend(zip(new.pairs, new.linked, strict=True))
         self.sources.extend(zip(new.sources, new.classes, strict=True))
-        pairs, linked = self._drawn(self.pairs, _PAIRS)
-        sources, classes = self._drawn(self.sources, _SOURCES)
+        pairs, linked = self._sample(self.pairs, _PAIRS_PER_BATCH)
+        sources, classes = self._sample(self.sources, _SOURCES_PER_BATCH)
         return {
             "pairs": pairs.flip(2) if self.rng.random() < 0.5 else pairs,
             "linked": linked.float(),

@@ -14,11 +14,11 @@ from hetufinder.sky import gaussians as gauss
 from hetufinder.training import artefacts
 from hetufinder.training.cutouts import Cutout
 from hetufinder.training.datasets import Annotation, Example
-from hetufinder.training.morphology import EXTENDED, Morphology, log_uniform
+from hetufinder.training.morphology import EXTENDED, Morphology, log_uniform, sometimes
 
 MASK_SIGMA = 2.5  # a true mask is where the source alone is brighter than this
-_CLOSE_BEAMS = 2.6  # hot spots farther apart need a link, of this many sigma squared an e-fold
-_LINK = 18.0
+_CLOSE_BEAMS = 2.6  # hot spots that are farther apart need visible emission to link them
+_LINK_SIGMA2 = 18.0  # that emission's squared significance, for each e-fold of further separation
 _EXTENDED_SHARES = {"fr1": 0.17, "fr2": 0.55, "ht": 0.16, "cj": 0.12}
 
 
@@ -34,6 +34,8 @@ class Stamp:
 
 @dataclass(frozen=True, slots=True)
 class Placed:
+    """A stamp, and the pixel of the sky at which its first pixel lies."""
+
     stamp: Stamp
     x0: int
     y0: int
@@ -46,68 +48,76 @@ class Placed:
 
 @dataclass(frozen=True, slots=True)
 class Sky:
+    """A simulated image in units of its noise, and the sources in it."""
+
     snr: Floats
     sources: tuple[Placed, ...]
 
     def masks(self) -> Flags:
-        """(sources, rows, columns)"""
+        """Return the true masks, as (sources, rows, columns)."""
         masks = np.zeros((len(self.sources), *self.snr.shape), bool)
         for mask, source in zip(masks, self.sources, strict=True):
             mask[source.window] = source.stamp.mask
         return masks
 
 
-def _stamp(label: str, gaussians: Floats) -> Stamp:
+def _draw_stamp(label: str, gaussians: Floats) -> Stamp:
     """Draw ``gaussians`` out to where they fall under a tenth of the noise."""
     sigmas = np.sqrt(2 * np.log(np.maximum(gaussians[:, [gauss.PEAK]] / 0.03, 2)))
     reach = sigmas * np.sqrt(gaussians[:, [gauss.XX, gauss.YY]])
     centres = gaussians[:, [gauss.X, gauss.Y]]
-    low, high = np.floor((centres - reach).min(axis=0)), np.ceil((centres + reach).max(axis=0))
+    low = np.floor((centres - reach).min(axis=0))
+    high = np.ceil((centres + reach).max(axis=0))
     pixels = np.zeros((high - low + 1).astype(int)[::-1], np.float32)
     gauss.add_gaussians(pixels, gaussians, int(low[0]), int(low[1]))
     return Stamp(label, pixels, pixels > MASK_SIGMA)
 
 
 def _beam_width(beam: Floats) -> float:
+    """Return the geometric mean of the beam's FWHMs, in pixels."""
     major, minor, _ = gauss.ellipse_of(beam)
     return float(np.sqrt(major * minor))
 
 
 def compact_stamp(rng: Generator, beam: Floats, snr: float | None = None) -> Stamp:
-    """A point, or one smooth component up to a few beams wide."""
+    """Return a point, or one smooth component up to a few beams wide."""
     snr = snr or min(4 * (1 + rng.pareto(0.65)), 3e4)
-    major = _beam_width(beam) * log_uniform(rng, 0.25, 2.4) * (rng.random() < 0.35)
+    major = sometimes(rng, 0.35, _beam_width(beam) * log_uniform(rng, 0.25, 2.4))
     shape = beam + gauss.shape_of(major, major * rng.uniform(0.3, 1), rng.uniform(0, 180))
-    return _stamp("cs", np.array([[snr, *rng.random(2), *shape]]))
+    return _draw_stamp("cs", np.array([[snr, *rng.random(2), *shape]]))
 
 
 def extended_stamp(rng: Generator, beam: Floats, label: str) -> Stamp:
-    """A random galaxy, bright enough for its class to show."""
+    """Return a random galaxy of the class ``label``, bright enough for its class to show."""
     while True:
-        gaussians, landmarks = _galaxy(rng, beam, label)
+        gaussians, landmarks = _random_galaxy(rng, beam, label)
         if label != "fr2" or _shows_a_link(gaussians, landmarks, beam):
-            return _stamp(label, gaussians)
+            return _draw_stamp(label, gaussians)
 
 
-def _shows_a_link(gaussians: Floats, spots: Array, beam: Floats) -> bool:
-    """Whether more than two points can be seen: the wider a pair, the likelier it is by chance.
+def _shows_a_link(gaussians: Floats, hot_spots: Array, beam: Floats) -> bool:
+    """Return whether a double shows enough emission besides its two hot spots.
 
-    A network that is taught doubles which show nothing else joins strangers.
+    A wider pair is likelier to be chance, so it needs more. A network that is trained on doubles
+    which show nothing else learns to join unrelated sources.
     """
     width = _beam_width(beam)
-    places = gaussians[:, gauss.X] + 1j * gaussians[:, gauss.Y]
-    rest = gaussians[np.abs(places[:, None] - spots).min(axis=1) > 0.7 * width]
-    pixels = _stamp("", rest).pixels if len(rest) else np.zeros(1)
+    positions = gaussians[:, gauss.X] + 1j * gaussians[:, gauss.Y]
+    others = gaussians[np.abs(positions[:, None] - hot_spots).min(axis=1) > 0.7 * width]
+    pixels = _draw_stamp("", others).pixels if len(others) else np.zeros(1)
     significance2 = 2 * np.sum(pixels**2) / gauss.area_of(beam)
-    return significance2 > _LINK * np.log(abs(spots[1] - spots[0]) / (_CLOSE_BEAMS * width))
+    separation_px = abs(hot_spots[1] - hot_spots[0])
+    return significance2 > _LINK_SIGMA2 * np.log(separation_px / (_CLOSE_BEAMS * width))
 
 
-def _galaxy(rng: Generator, beam: Floats, label: str) -> tuple[Floats, Array]:
-    """Its Gaussians and its landmarks."""
+def _random_galaxy(rng: Generator, beam: Floats, label: str) -> tuple[Floats, Array]:
+    """Return a galaxy's Gaussians, with the beam applied, and its landmarks as x + iy."""
     source: Morphology = EXTENDED[label](rng)
     width = _beam_width(beam)
-    turn, shift = width * np.exp(2j * np.pi * rng.random()), complex(*rng.random(2))
-    position, landmarks = source.position * turn + shift, source.landmarks * turn + shift
+    to_pixels = width * np.exp(2j * np.pi * rng.random())  # scales and rotates
+    shift = complex(*rng.random(2))
+    position = source.position * to_pixels + shift
+    landmarks = source.landmarks * to_pixels + shift
     shape = beam + gauss.shape_of(width * source.width, width * source.width, 0)
     peak = source.flux * gauss.area_of(beam) / gauss.area_of(shape)
     gaussians = np.column_stack([peak, position.real, position.imag, shape])
@@ -125,7 +135,10 @@ def _place(
     near: Placed | None = None,
     gap_px: float = 0,
 ) -> Placed | None:
-    """Put a stamp where its ``needed`` pixels are free: anywhere, or ``gap_px`` from another."""
+    """Put a stamp where its ``needed`` pixels are free, and mark its mask as ``taken``.
+
+    It goes anywhere, or ``gap_px`` from the source ``near``. Return None if no room is found.
+    """
     rows, columns = stamp.pixels.shape
     if max(rows, columns) >= len(taken) or not stamp.mask.any():
         return None
@@ -159,26 +172,34 @@ def populate(
     whatever lies together, blends and chance neighbours are made commoner too. With
     ``overlapping``, compact sources fall anywhere, on other sources too.
     """
-    taken, width = np.zeros((size, size), bool), _beam_width(beam)
+    taken = np.zeros((size, size), bool)
+    width = _beam_width(beam)
     labels = rng.choice(list(_EXTENDED_SHARES), extended, p=list(_EXTENDED_SHARES.values()))
     galaxies = [*real, *(extended_stamp(rng, beam, str(label)) for label in labels)]
-    sources = [_place(rng, one, taken, one.mask | (rng.random() < 0.85)) for one in galaxies]
-    for stamp in (compact_stamp(rng, beam) for _ in range(compact)):
-        sources.append(_place(rng, stamp, taken, stamp.mask & (not overlapping)))
+    sources = []
+    for galaxy in galaxies:
+        needs_whole_stamp = rng.random() < 0.85
+        sources.append(_place(rng, galaxy, taken, True if needs_whole_stamp else galaxy.mask))
+    for _ in range(compact):
+        stamp = compact_stamp(rng, beam)
+        sources.append(_place(rng, stamp, taken, False if overlapping else stamp.mask))
     for first in [source for source in sources if source is not None]:
         if first.stamp.label == "cs" and rng.random() < 0.05:
             snr = max(4.5, float(first.stamp.pixels.max()) * log_uniform(rng, 0.2, 1))
-            blend, gap_px = compact_stamp(rng, beam, snr), rng.uniform(1.4, 4) * width
+            blend = compact_stamp(rng, beam, snr)
+            gap_px = rng.uniform(1.4, 4) * width
             sources.append(_place(rng, blend, taken, False, first, gap_px))
         elif not overlapping and rng.random() < 0.2:
-            stranger, gap_px = compact_stamp(rng, beam), rng.uniform(2.5, 12) * width
-            sources.append(_place(rng, stranger, taken, stranger.mask, first, gap_px))
+            neighbour = compact_stamp(rng, beam)
+            gap_px = rng.uniform(2.5, 12) * width
+            sources.append(_place(rng, neighbour, taken, neighbour.mask, first, gap_px))
     return tuple(source for source in sources if source is not None)
 
 
 def observe(sources: Sequence[Placed], noise: Floats) -> Floats:
-    """The sources plus ``noise``, less the share of it that real cutouts already hold."""
-    sky, variance = np.zeros_like(noise), np.ones_like(noise)
+    """Return the sources plus ``noise``, less the share of it that real cutouts already hold."""
+    sky = np.zeros_like(noise)
+    variance = np.ones_like(noise)
     for source in sources:
         sky[source.window] += source.stamp.pixels
         variance[source.window] -= source.stamp.own_variance
@@ -188,6 +209,7 @@ def observe(sources: Sequence[Placed], noise: Floats) -> Floats:
 def _real_stamps(
     rng: Generator, cutouts: Sequence[Cutout], beam: Floats, count: int
 ) -> list[Stamp]:
+    """Return ``count`` real galaxies, each rotated, scaled and perhaps dimmed at random."""
     weights = np.array([cutout.weight for cutout in cutouts])
     stamps = []
     for index in rng.choice(len(cutouts), count, p=weights / weights.sum()):
@@ -195,7 +217,7 @@ def _real_stamps(
         scale = _beam_width(beam) / BEAM_PX * rng.uniform(0.95, 1.2)
         pixels, window, mask = cutout.turned(rng, scale)
         gain = 1.0 if rng.random() < 0.5 else log_uniform(rng, cutout.least_gain, 1)
-        own_variance = (gain * window) ** 2 * cutout.has_noise
+        own_variance = (gain * window) ** 2 if cutout.has_noise else 0.0
         mask &= gain * pixels > MASK_SIGMA
         stamps.append(Stamp(cutout.label, gain * window * pixels, mask, own_variance))
     return stamps
@@ -204,20 +226,23 @@ def _real_stamps(
 def training_sky(
     rng: Generator, size: int, cutouts: Sequence[Cutout] = (), *, overlapping: bool = False
 ) -> Sky:
-    """A sky as the network meets it, from empty to crowded, with real galaxies among the rest."""
-    width, ratio = BEAM_PX * rng.uniform(0.9, 1.15), np.sqrt(rng.uniform(1, MAX_BEAM_RATIO + 0.05))
-    beam = gauss.shape_of(width * ratio, width / ratio, rng.uniform(0, 180))
-    scale = (size / 192) ** 2 * (rng.random() > 0.02)
+    """Return a random sky, from empty to crowded, with real galaxies among simulated ones."""
+    width = BEAM_PX * rng.uniform(0.9, 1.15)
+    stretch = np.sqrt(rng.uniform(1, MAX_BEAM_RATIO + 0.05))
+    beam = gauss.shape_of(width * stretch, width / stretch, rng.uniform(0, 180))
+    is_empty = rng.random() <= 0.02
+    count_scale = 0.0 if is_empty else (size / 192) ** 2
     clipped = rng.random() < 0.15  # some images are published with their noise cut away
-    with_real = cutouts and scale and (clipped or rng.random() < 0.65)
-    count = round(max(scale, 1) * rng.integers(2, 7)) if with_real else 0
-    real = _real_stamps(rng, cutouts, beam, count) if count else []
+    real = []
+    if cutouts and not is_empty and (clipped or rng.random() < 0.65):
+        count = round(max(count_scale, 1) * rng.integers(2, 7))
+        real = _real_stamps(rng, cutouts, beam, count)
     sources = populate(
         rng,
         size,
         beam,
-        compact=rng.poisson(scale * log_uniform(rng, 2, 36)),
-        extended=rng.poisson(scale * (2 if real else 5)),
+        compact=rng.poisson(count_scale * log_uniform(rng, 2, 36)),
+        extended=rng.poisson(count_scale * (2 if real else 5)),
         real=real,
         overlapping=overlapping,
     )
@@ -237,16 +262,19 @@ def training_sky(
 
 
 def _add_cloud(rng: Generator, snr: Floats, sources: Sequence[Placed], beam: Floats) -> None:
-    """Clear of the galaxies; compact sources may lie in front of it."""
-    taken, pixels = np.zeros(snr.shape, bool), artefacts.cloud(rng, beam)
+    """Add emission of no class, clear of the galaxies; compact sources may lie in front of it."""
+    pixels = artefacts.cloud(rng, beam)
+    taken = np.zeros(snr.shape, bool)
     for source in sources:
-        taken[source.window] |= source.stamp.mask & (source.stamp.label != "cs")
-    if placed := _place(rng, Stamp("", pixels, pixels > 1), taken, pixels > 1):
+        if source.stamp.label != "cs":
+            taken[source.window] |= source.stamp.mask
+    placed = _place(rng, Stamp("", pixels, pixels > 1), taken, pixels > 1)
+    if placed is not None:
         snr[placed.window] += pixels
 
 
 def _blank_margin(rng: Generator, size: int, sources: Sequence[Placed]) -> Flags:
-    """The sky beyond a survey's edge, which passes by every source."""
+    """Return the pixels beyond a survey's straight edge, which cuts no source."""
     angle = rng.uniform(0, 2 * np.pi)
     y, x = np.ogrid[:size, :size]
     depth = x * np.cos(angle) + y * np.sin(angle)
@@ -255,10 +283,10 @@ def _blank_margin(rng: Generator, size: int, sources: Sequence[Placed]) -> Flags
 
 
 def simulated_example(seed: int, number: int, size: int) -> Example:
+    """Return sky ``number`` of this seed, with the class and mask of each source."""
     sky = training_sky(np.random.default_rng([seed, number]), size)
-    sources = zip(sky.sources, sky.masks(), strict=True)
-    return Example(
-        f"sky{number:05}",
-        sky.snr,
-        tuple(Annotation(one.stamp.label, mask) for one, mask in sources),
+    annotations = tuple(
+        Annotation(source.stamp.label, mask)
+        for source, mask in zip(sky.sources, sky.masks(), strict=True)
     )
+    return Example(f"sky{number:05}", sky.snr, annotations)

@@ -29,14 +29,12 @@ def test_simulated_classes_follow_their_definitions():
         rng, rows = np.random.default_rng(1), []
         for source in (make(rng) for _ in range(100)):
             away = np.abs(source.position) > 0
-            position, brightness = (
-                source.position[away],
-                (source.flux / (1 + source.width**2))[away],
-            )
-            reach, (first, last) = np.abs(position).max(), source.landmarks[[0, -1]]
-            rows.append(
-                (abs(position[brightness.argmax()]) / reach, abs(np.angle(first / last, deg=True)))
-            )
+            position = source.position[away]
+            brightness = (source.flux / (1 + source.width**2))[away]
+            brightest_at = abs(position[brightness.argmax()]) / np.abs(position).max()
+            first, last = source.landmarks[[0, -1]]
+            opening_deg = abs(np.angle(first / last, deg=True))
+            rows.append((brightest_at, opening_deg))
         return np.median(rows, axis=0)
 
     fr1, fr2, tail = map(medians, (morphology.fr1, morphology.fr2, morphology.bent_tail))
@@ -54,12 +52,9 @@ def test_skies_are_seeded_varied_and_in_units_of_their_noise():
         "ht",
         "cj",
     }
-    assert (
-        min(len(made.sources) for made in skies)
-        == 0
-        < 12
-        < max(len(made.sources) for made in skies)
-    )
+    counts = [len(made.sources) for made in skies]
+    assert min(counts) == 0
+    assert max(counts) > 12
     assert np.median([-np.percentile(made.snr, 15.9) for made in skies]) == pytest.approx(
         0.97, abs=0.08
     )
@@ -133,10 +128,8 @@ def test_a_perfect_model_scores_one_and_a_mislabelling_one_less():
 
     def oracle(shift):
         labels = [("cs", "fr1", "fr2", "ht", "cj").index(one.label) for one in example.annotations]
-        classes, masks = (
-            np.roll(np.eye(5)[labels], shift, axis=1),
-            [1.0 * one.mask for one in example.annotations],
-        )
+        classes = np.roll(np.eye(5)[labels], shift, axis=1)
+        masks = [one.mask.astype(float) for one in example.annotations]
         refined = [mask for mask, row in zip(masks, classes, strict=True) if row.argmax()]
         return Backend(
             lambda _: (np.tile([0.0, 0, 192, 192], (len(masks), 1)), classes, masks, refined),
@@ -144,19 +137,15 @@ def test_a_perfect_model_scores_one_and_a_mislabelling_one_less():
             999,
         )
 
-    right, wrong = (
-        evaluate_masks([example], partial(detected, oracle(shift))).figures for shift in (0, 1)
-    )
-    assert (
-        right["AP"],
-        right["overlap_0.75"]["recall"],
-        right["calibration"]["expected_error"],
-    ) == (1, 1, 0)
-    assert (
-        wrong["AP"],
-        wrong["overlap_0.5"]["precision"],
-        wrong["calibration"]["expected_error"],
-    ) == (0, 0, 1)
+    right = evaluate_masks([example], partial(detected, oracle(shift=0))).figures
+    assert right["AP"] == 1
+    assert right["overlap_0.75"]["recall"] == 1
+    assert right["calibration"]["expected_error"] == 0
+
+    wrong = evaluate_masks([example], partial(detected, oracle(shift=1))).figures
+    assert wrong["AP"] == 0
+    assert wrong["overlap_0.5"]["precision"] == 0
+    assert wrong["calibration"]["expected_error"] == 1
 
 
 def test_evaluate_scores_the_shipped_model():
