@@ -78,7 +78,7 @@ def _have_counterparts(segments: _Segments, position: complex) -> Flags:
     total = segments.total
     is_opposite = np.abs(offset[:, None] + offset) < 0.45 * np.abs(offset[:, None])
     is_similar = (total > total[:, None] / 6) & (total < total[:, None] * 6)
-    return (is_opposite & is_similar & segments.real).any(axis=1)
+    return np.asarray((is_opposite & is_similar & segments.real).any(axis=1))
 
 
 def _segments_near(
