@@ -14,6 +14,7 @@ from hetufinder.read.tables import read_table
 from hetufinder.sky.classes import CLASSES
 
 _UNSURE_WEIGHT = 0.3
+_SPLITS = ("train", "valid", "test", "excluded")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,11 +71,29 @@ def _check_columns(path: Path, columns: Collection[str], split: str | None) -> N
         raise InputError(f"{path} has a column split. Choose one, as in split=train, or split=all.")
 
 
+def _is_in_split(row: dict[str, Any], split: str | None, place: str) -> bool:
+    """Return whether a row is in the chosen split.
+
+    A row whose split is neither a usual one nor the chosen one is refused, because a typing mistake
+    would otherwise drop the row unnoticed.
+    """
+    if not split or split == "all":
+        return True
+    given = row.get("split", "")
+    allowed = _SPLITS if split in _SPLITS else (*_SPLITS, split)
+    if given.lower() not in allowed:
+        found = repr(given) if given else "empty"
+        raise InputError(f"{place}: split is {found}, but must be one of {', '.join(allowed)}.")
+    return given.lower() == split
+
+
 def read_labels(path: Path, split: str | None, weight: float = 1.0) -> dict[Path, list[Label]]:
     """Return the labels in the chosen split, by image file.
 
     Rows labelled ``none`` are skipped. File names are relative to the table's folder.
     """
+    if split:
+        split = split.strip().lower()
     table = read_table(path)
     columns = {name.strip().lower(): name for name in table.colnames}
     _check_columns(path, columns, split)
@@ -84,9 +103,7 @@ def read_labels(path: Path, split: str | None, weight: float = 1.0) -> dict[Path
         cells = {key: str(values[name]).strip() for key, name in columns.items()}
         row = {key: cell for key, cell in cells.items() if cell not in ("", "--", "nan")}
         name = row.get("label", row.get("class", "")).lower()
-        if not row or name == "none":
-            continue
-        if split not in (None, "all") and row.get("split", "").lower() != str(split).lower():
+        if not row or name == "none" or not _is_in_split(row, split, place):
             continue
         if name not in CLASSES or "file" not in row:
             raise InputError(f"{place}: needs a file, and a label of {', '.join(CLASSES)} or none.")

@@ -17,6 +17,7 @@ from hetufinder.training.cutouts import load_cutouts
 from hetufinder.training.datasets import read_dataset
 from hetufinder.training.evaluation import evaluate_masks
 from hetufinder.training.finders import detected
+from hetufinder.training.labels import read_labels
 from hetufinder.training.options import TrainOptions, schedule_of
 from hetufinder.training.sky import training_sky
 from skies import saved, sky
@@ -119,6 +120,27 @@ def test_a_mistake_in_the_labels_is_named(text, message):
     Path("labels.csv").write_text(text)
     with pytest.raises(RuntimeError, match=message):
         hetutasks.annotate("labels.csv")
+
+
+@pytest.mark.parametrize(("cell", "shown"), [("trian", "'trian'"), ("", "empty")])
+def test_a_mistyped_split_is_refused_with_its_row_and_the_allowed_values(cell, shown):
+    Path("labels.csv").write_text(f"file,label,split\na.fits,cs,train\nb.fits,cs,{cell}\n")
+    message = f"row 2: split is {shown}, but must be one of train, valid, test, excluded"
+    with pytest.raises(RuntimeError, match=message):
+        hetutasks.annotate("labels.csv", split="train")
+
+
+@pytest.mark.parametrize(("split", "files"), [("train", "ab"), (" TEST ", "d"), ("All", "abcde")])
+def test_the_case_and_spaces_of_a_split_do_not_matter(split, files):
+    rows = ["a,cs,train", 'b,cs," Train "', "c,cs,VALID", "d,cs,test", "e,cs,excluded"]
+    Path("labels.csv").write_text("\n".join(["file,label,split", *rows]))
+    assert list(read_labels(Path("labels.csv"), split)) == [Path(name) for name in files]
+
+
+@pytest.mark.parametrize(("split", "files"), [("holdout", "b"), ("all", "ab")])
+def test_a_split_of_another_name_is_read_when_it_is_asked_for(split, files):
+    Path("labels.csv").write_text("file,label,split\na,cs,train\nb,cs,holdout\n")
+    assert list(read_labels(Path("labels.csv"), split)) == [Path(name) for name in files]
 
 
 def test_a_perfect_model_scores_one_and_a_mislabelling_one_less():
