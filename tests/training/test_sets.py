@@ -17,6 +17,7 @@ from hetufinder.training.cutouts import load_cutouts
 from hetufinder.training.datasets import read_dataset
 from hetufinder.training.evaluation import evaluate_masks
 from hetufinder.training.finders import detected
+from hetufinder.training.labels import read_labels
 from hetufinder.training.options import TrainOptions, schedule_of
 from hetufinder.training.sky import training_sky
 from skies import saved, sky
@@ -29,14 +30,12 @@ def test_simulated_classes_follow_their_definitions():
         rng, rows = np.random.default_rng(1), []
         for source in (make(rng) for _ in range(100)):
             away = np.abs(source.position) > 0
-            position, brightness = (
-                source.position[away],
-                (source.flux / (1 + source.width**2))[away],
-            )
-            reach, (first, last) = np.abs(position).max(), source.landmarks[[0, -1]]
-            rows.append(
-                (abs(position[brightness.argmax()]) / reach, abs(np.angle(first / last, deg=True)))
-            )
+            position = source.position[away]
+            brightness = (source.flux / (1 + source.width**2))[away]
+            brightest_at = abs(position[brightness.argmax()]) / np.abs(position).max()
+            first, last = source.landmarks[[0, -1]]
+            opening_deg = abs(np.angle(first / last, deg=True))
+            rows.append((brightest_at, opening_deg))
         return np.median(rows, axis=0)
 
     fr1, fr2, tail = map(medians, (morphology.fr1, morphology.fr2, morphology.bent_tail))
@@ -54,12 +53,9 @@ def test_skies_are_seeded_varied_and_in_units_of_their_noise():
         "ht",
         "cj",
     }
-    assert (
-        min(len(made.sources) for made in skies)
-        == 0
-        < 12
-        < max(len(made.sources) for made in skies)
-    )
+    counts = [len(made.sources) for made in skies]
+    assert min(counts) == 0
+    assert max(counts) > 12
     assert np.median([-np.percentile(made.snr, 15.9) for made in skies]) == pytest.approx(
         0.97, abs=0.08
     )
@@ -126,6 +122,27 @@ def test_a_mistake_in_the_labels_is_named(text, message):
         hetutasks.annotate("labels.csv")
 
 
+@pytest.mark.parametrize(("cell", "shown"), [("trian", "'trian'"), ("", "empty")])
+def test_a_mistyped_split_is_refused_with_its_row_and_the_allowed_values(cell, shown):
+    Path("labels.csv").write_text(f"file,label,split\na.fits,cs,train\nb.fits,cs,{cell}\n")
+    message = f"row 2: split is {shown}, but must be one of train, valid, test, excluded"
+    with pytest.raises(RuntimeError, match=message):
+        hetutasks.annotate("labels.csv", split="train")
+
+
+@pytest.mark.parametrize(("split", "files"), [("train", "ab"), (" TEST ", "d"), ("All", "abcde")])
+def test_the_case_and_spaces_of_a_split_do_not_matter(split, files):
+    rows = ["a,cs,train", 'b,cs," Train "', "c,cs,VALID", "d,cs,test", "e,cs,excluded"]
+    Path("labels.csv").write_text("\n".join(["file,label,split", *rows]))
+    assert list(read_labels(Path("labels.csv"), split)) == [Path(name) for name in files]
+
+
+@pytest.mark.parametrize(("split", "files"), [("holdout", "b"), ("all", "ab")])
+def test_a_split_of_another_name_is_read_when_it_is_asked_for(split, files):
+    Path("labels.csv").write_text("file,label,split\na,cs,train\nb,cs,holdout\n")
+    assert list(read_labels(Path("labels.csv"), split)) == [Path(name) for name in files]
+
+
 def test_a_perfect_model_scores_one_and_a_mislabelling_one_less():
     example = next(
         one for one in read_dataset(hetutasks.simulate(count=9)) if len(one.annotations) > 8
@@ -133,10 +150,8 @@ def test_a_perfect_model_scores_one_and_a_mislabelling_one_less():
 
     def oracle(shift):
         labels = [("cs", "fr1", "fr2", "ht", "cj").index(one.label) for one in example.annotations]
-        classes, masks = (
-            np.roll(np.eye(5)[labels], shift, axis=1),
-            [1.0 * one.mask for one in example.annotations],
-        )
+        classes = np.roll(np.eye(5)[labels], shift, axis=1)
+        masks = [one.mask.astype(float) for one in example.annotations]
         refined = [mask for mask, row in zip(masks, classes, strict=True) if row.argmax()]
         return Backend(
             lambda _: (np.tile([0.0, 0, 192, 192], (len(masks), 1)), classes, masks, refined),
@@ -144,19 +159,15 @@ def test_a_perfect_model_scores_one_and_a_mislabelling_one_less():
             999,
         )
 
-    right, wrong = (
-        evaluate_masks([example], partial(detected, oracle(shift))).figures for shift in (0, 1)
-    )
-    assert (
-        right["AP"],
-        right["overlap_0.75"]["recall"],
-        right["calibration"]["expected_error"],
-    ) == (1, 1, 0)
-    assert (
-        wrong["AP"],
-        wrong["overlap_0.5"]["precision"],
-        wrong["calibration"]["expected_error"],
-    ) == (0, 0, 1)
+    right = evaluate_masks([example], partial(detected, oracle(shift=0))).figures
+    assert right["AP"] == 1
+    assert right["overlap_0.75"]["recall"] == 1
+    assert right["calibration"]["expected_error"] == 0
+
+    wrong = evaluate_masks([example], partial(detected, oracle(shift=1))).figures
+    assert wrong["AP"] == 0
+    assert wrong["overlap_0.5"]["precision"] == 0
+    assert wrong["calibration"]["expected_error"] == 1
 
 
 def test_evaluate_scores_the_shipped_model():
