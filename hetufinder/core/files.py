@@ -17,7 +17,7 @@ _ENDINGS = re.compile(r"(\.fits|\.image|\.png)?(\.gz|\.fz)?$", re.IGNORECASE)
 
 
 def base_name(filename: str) -> str:
-    """Without its folder and the endings that say what kind of file it is."""
+    """Return a file's name without its folder, and without endings such as ``.fits.gz``."""
     return _ENDINGS.sub("", Path(filename).name) or "image"
 
 
@@ -47,5 +47,5 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def as_file_cell(name: str) -> str:
-    """``./`` names the same file, and keeps a spreadsheet from running the name as a formula."""
+    """Return a file's name for a CSV cell, after ``./`` if a spreadsheet would see a formula."""
     return f"./{name}" if name.startswith(_FORMULA_STARTS) else name

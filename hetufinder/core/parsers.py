@@ -16,29 +16,37 @@ Parser = Callable[[Any], Any]
 _TOKEN = re.compile(r"""[()\[\]]|'[^']*'|"[^"]*"|[^,()\[\]\s][^,()\[\]]*""")
 _CLOSERS = {"(": ")", "[": "]"}
 _MAX_DEPTH = 3
+_TRUE_WORDS = ("true", "t", "yes", "y", "on", "1", "1.0")
+_FALSE_WORDS = ("false", "f", "no", "n", "off", "0", "0.0")
 
 
 def unquoted(text: str) -> str:
+    """Return text without the spaces, and the one pair of quotation marks, around it."""
     text = text.strip()
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return text[1:-1] if is_quoted else text
 
 
 def _nested(tokens: Iterator[str], closer: str | None, depth: int) -> list[Any]:
+    """Return the items up to the bracket ``closer``, or up to the end if that is None."""
+    unmatched = ValueError("a list whose brackets match")
     items: list[Any] = []
     for token in tokens:
         if token == closer:
             return items
         if token in _CLOSERS.values() or depth > _MAX_DEPTH:
-            break
-        items.append(_nested(tokens, _CLOSERS[token], depth + 1) if token in _CLOSERS else token)
-    else:
-        if closer is None:
-            return items
-    raise ValueError("a list whose brackets match")
+            raise unmatched
+        if token in _CLOSERS:
+            items.append(_nested(tokens, _CLOSERS[token], depth + 1))
+        else:
+            items.append(token)
+    if closer is not None:
+        raise unmatched
+    return items
 
 
 def _items(value: Any) -> list[Any]:
-    """The items of a sequence, or of text such as ``(40, 10)``, ``40,10`` or ``[(1,2), (3,4)]``."""
+    """Return the items of a sequence, or of text such as ``40,10`` or ``[(1,2), (3,4)]``."""
     if isinstance(value, str):
         items = _nested(iter(_TOKEN.findall(value)), None, 0)
         return items[0] if len(items) == 1 and isinstance(items[0], list) else items
@@ -48,16 +56,17 @@ def _items(value: Any) -> list[Any]:
 
 
 def boolean(value: Any) -> bool:
-    word = unquoted(str(value)).lower()
-    if word == "on" or word[:1] in ("t", "y", "1"):
+    """Return the state of a switch. Only whole words count, so ``0.0003`` is not False."""
+    word = unquoted(str(value).partition("#")[0].rstrip(",; ")).lower()
+    if word in _TRUE_WORDS:
         return True
-    if word == "off" or word[:1] in ("f", "n", "0"):
+    if word in _FALSE_WORDS:
         return False
     raise ValueError("True or False")
 
 
 def number(low: float = -math.inf, high: float = math.inf, *, above: float = -math.inf) -> Parser:
-    """A finite number from ``low`` to ``high``, and over ``above``."""
+    """Return a parser of a finite number from ``low`` to ``high``, and over ``above``."""
     bounds = {"at least": low, "over": above, "at most": high}
     limits = " and ".join(f"{word} {at:g}" for word, at in bounds.items() if math.isfinite(at))
     expected = f"a number, {limits}" if limits else "a number"
@@ -80,7 +89,7 @@ POSITIVE = number(above=0)
 
 
 def integer(low: int = -(2**31), high: int = 2**31 - 1) -> Parser:
-    """A whole number; a fraction is cut off, as PyBDSF's callers expect."""
+    """Return a parser of a whole number. A fraction is cut off, as PyBDSF's callers expect."""
     as_number = number(low, high)
     return lambda value: int(as_number(value))
 
@@ -92,8 +101,11 @@ def text(value: Any) -> str:
 
 
 def choice(*allowed: str) -> Parser:
+    """Return a parser of one of the words ``allowed``, in any case."""
+
     def parse(value: Any) -> str:
-        if (word := unquoted(str(value)).lower()) not in allowed:
+        word = unquoted(str(value)).lower()
+        if word not in allowed:
             raise ValueError(f"one of {', '.join(allowed)}")
         return word
 
@@ -101,7 +113,7 @@ def choice(*allowed: str) -> Parser:
 
 
 def fixed(*parts: Parser) -> Parser:
-    """A tuple of numbers, one for each parser. Spaces may stand for the commas."""
+    """Return a parser of a tuple with one number for each part. Spaces may stand for the commas."""
 
     def parse(value: Any) -> tuple[Any, ...]:
         items = _items(value)
@@ -115,29 +127,32 @@ def fixed(*parts: Parser) -> Parser:
 
 
 def many(part: Parser) -> Parser:
-    """A tuple of any length. The items of a Python list are not text to be unquoted."""
-    return lambda value: tuple(
-        part(unquoted(item) if isinstance(value, str) and isinstance(item, str) else item)
-        for item in _items(value)
-    )
+    """Return a parser of a tuple of any length."""
+
+    def parse(value: Any) -> tuple[Any, ...]:
+        items = _items(value)
+        if isinstance(value, str):  # quotation marks in a Python list's items are their own
+            items = [unquoted(item) if isinstance(item, str) else item for item in items]
+        return tuple(map(part, items))
+
+    return parse
 
 
 def patterns(value: Any) -> tuple[str, ...]:
-    """Like ``many(text)``, but one name or pattern may itself hold brackets."""
-    single = (
-        isinstance(value, str) and "," not in value and not value.strip().startswith(("[", "("))
-    )
-    return (text(unquoted(value)),) if single else many(text)(value)
+    """Return file names or patterns. Unlike in ``many(text)``, a lone one may hold brackets."""
+    if isinstance(value, str) and "," not in value and not value.strip().startswith(("[", "(")):
+        return (text(unquoted(value)),)
+    return many(text)(value)
 
 
 def rows(*parts: Parser) -> Parser:
-    """A list of ``fixed`` tuples. One tuple alone is a list of one."""
+    """Return a parser of a list of ``fixed`` tuples. One tuple alone is a list of one."""
     row = fixed(*parts)
 
     def parse(value: Any) -> tuple[Any, ...]:
         items = _items(value)
-        flat = items and (isinstance(items[0], str) or not isinstance(items[0], Iterable))
-        return (row(items),) if flat else tuple(map(row, items))
+        is_one_row = items and (isinstance(items[0], str) or not isinstance(items[0], Iterable))
+        return (row(items),) if is_one_row else tuple(map(row, items))
 
     return parse
 

@@ -17,10 +17,14 @@ _QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED})|(?<![^\s)\]'\"])#.*")
 _ESCAPE = re.compile(r"\$\{U\+([0-9A-F]{4})\}")
 # A record of format 1 lists every option, whether it was given or not.
 _FORMAT_1_RECORD = "# hetufinder 0.1.0 on Python "
+# A second setting in a value, as in "outdir = out, thresh_pix = 30".
+_SECOND_SETTING = re.compile(r"[,;\s]([A-Za-z_][\w.]*)\s*=")
 _SECTION = re.compile(r"\[([^\]=]*)\]")
 
 
 class Setting(NamedTuple):
+    """One ``key = value`` of a parset or a command line, before its value is parsed."""
+
     step: str  # its section or prefix; empty for one that every step shares
     name: str  # empty for the heading of a section
     text: str
@@ -29,38 +33,59 @@ class Setting(NamedTuple):
 
 
 def _statements(text: str, source: str) -> Iterator[tuple[int, str]]:
-    """Each with its line number. An open bracket or a last backslash continues a line."""
+    """Yield each statement, without comments, and the number of its first line.
+
+    An open bracket or a final backslash continues a statement on the next line.
+    """
     pending: list[str] = []
-    first = depth = 0
+    first_number = 0
+    open_brackets = 0
     for number, raw in enumerate(text.translate(_TYPOGRAPHY).split("\n"), start=1):
         line = _QUOTED_OR_COMMENT.sub(lambda match: match[1] or "", raw).strip()
-        if not pending and not line:
-            continue
-        first = first if pending else number
-        bare = re.sub(_QUOTED, "", line)
-        depth += sum(map(bare.count, "([")) - sum(map(bare.count, ")]"))
-        goes_on = line.endswith((" \\", ",\\"))  # a Windows folder may end in one too
-        pending.append(line[:-1] if goes_on else line)
-        if depth <= 0 and not goes_on:
-            yield first, " ".join(pending)
-            pending, depth = [], 0
+        if not pending:
+            if not line:
+                continue
+            first_number = number
+        outside_quotes = re.sub(_QUOTED, "", line)
+        open_brackets += outside_quotes.count("(") + outside_quotes.count("[")
+        open_brackets -= outside_quotes.count(")") + outside_quotes.count("]")
+        is_continued = line.endswith((" \\", ",\\"))  # a Windows folder may end in a backslash too
+        pending.append(line[:-1] if is_continued else line)
+        if open_brackets <= 0 and not is_continued:
+            yield first_number, " ".join(pending)
+            pending = []
+            open_brackets = 0
     if pending:
         raise InputError(
-            f"{source}, line {first}: a bracket or a backslash is left open. Close it, or "
+            f"{source}, line {first_number}: a bracket or a backslash is left open. Close it, or "
             "quote the value."
         )
 
 
+def _refuse_second_setting(key: str, value: str, place: str) -> None:
+    second = _SECOND_SETTING.search(re.sub(_QUOTED, "", value.strip()))
+    if second:
+        raise InputError(
+            f"{place}: the value of {key} seems to set {second[1]} too. Give each option its own "
+            "line, or quote the value."
+        )
+
+
 def parse_parset(text: str, source: str) -> list[Setting]:
-    settings, section = [], ""
+    """Return the settings and section headings in a parset. Messages call it ``source``."""
+    settings = []
+    section = ""
     for number, statement in _statements(text, source):
         place = f"{source}, line {number}"
         key, equals, value = statement.partition("=")
-        if heading := _SECTION.fullmatch(statement):
+        key = key.strip()
+        heading = _SECTION.fullmatch(statement)
+        if heading:
             section = heading[1].strip().lower()
             settings.append(Setting(section, "", "", place))
-        elif equals and key.strip():
-            settings.append(setting(f"{section}." * bool(section) + key.strip(), value, place))
+        elif equals and key:
+            _refuse_second_setting(key, value, place)
+            settings.append(setting(f"{section}.{key}" if section else key, value, place))
         else:
             raise InputError(f"{place}: expected key = value, not {statement[:60]!r}.")
     if text.startswith(_FORMAT_1_RECORD):
@@ -83,25 +108,25 @@ def unescaped(value: Any) -> Any:
 
 
 def setting(key: str, value: str, place: str) -> Setting:
+    """Return the setting for a key of the form ``name`` or ``step.name``."""
     step, _, name = key.lower().rpartition(".")
     value = value.strip()
-    return Setting(
-        step, name.strip(), value[1:-1] if re.fullmatch(_QUOTED, value) else value, place
-    )
+    if re.fullmatch(_QUOTED, value):
+        value = value[1:-1]
+    return Setting(step, name.strip(), value, place)
 
 
 def shipped_parsets() -> dict[str, Path]:
-    return {
-        path.name: path for path in sorted(Path(str(files("hetufinder.parsets"))).glob("*.parset"))
-    }
+    """Return the parsets that come with hetufinder, by file name."""
+    folder = Path(str(files("hetufinder.parsets")))
+    return {path.name: path for path in sorted(folder.glob("*.parset"))}
 
 
 def read_parset(path: Path) -> list[Setting]:
-    """A name that is no file here may be that of a shipped parset."""
+    """Return the settings in a file, or in the shipped parset of that name if there is no file."""
     try:
-        with (path if path.exists() else shipped_parsets().get(str(path), path)).open(
-            encoding="utf-8-sig"
-        ) as file:
+        found = path if path.exists() else shipped_parsets().get(str(path), path)
+        with found.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_PARSET_BYTES + 1)
     except OSError as error:
         raise InputError(f"Cannot read the parset {path}: {error.strerror}.") from None

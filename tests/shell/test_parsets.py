@@ -46,6 +46,20 @@ def test_parsets_as_people_type_them(text):
     assert read(text) == CLEAN
 
 
+@pytest.mark.parametrize(
+    ("words", "state"),
+    [("True T yes y on 1 1.0 'True' True,", True), ("False F no n off 0 0.0 False#why", False)],
+)
+def test_switches_as_people_type_them(words, state):
+    for word in (words + " " + words.upper() + " " + words.lower()).split():
+        assert read(f"rms_map = {word}")["rms_map"] is state
+
+
+def test_a_value_may_hold_an_equals_sign():
+    assert read("outdir = runs/robust=0") == {"outdir": "runs/robust=0"}
+    assert read("outdir = 'a, robust = 0'") == {"outdir": "a, robust = 0"}
+
+
 def test_a_windows_path_keeps_its_backslashes():
     assert read("outdir = C:\\new\\tables\\\nthresh_pix = 7") == {
         "outdir": "C:\\new\\tables\\",
@@ -67,11 +81,15 @@ def test_a_windows_path_keeps_its_backslashes():
             "line 2: thresh_pix was already set at x.parset, line 1",
         ),
         ("rms_box = (1, 2\nquiet = True", "line 1: a bracket"),
+        ("rms_map = 0.0003", "line 1: rms_map must be True or False"),
+        ("atrous_do = fits", "line 1: atrous_do must be True or False"),
+        ("atrous_do = True, thresh_pix = 30", "line 1: .* seems to set thresh_pix too"),
+        ("outdir = out thresh_pix=30", "line 1: .* seems to set thresh_pix too"),
         ("[other]", "line 1: Unknown task 'other'"),
         ("thresh_pix = 5".encode("utf-16"), "not UTF-8"),
         (b"#" * (MAX_PARSET_BYTES + 1), "past the limit"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_mistake_gives_its_line(text, message):
     with pytest.raises(InputError, match=message):
