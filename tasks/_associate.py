@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,6 +33,13 @@ class AssociateOptions:
     flux_unit: str | None = option(None, text, "Of that column, if it does not state one.")
 
 
+def _sources_name(outfile: Path) -> Path:
+    """Return ``x.sources.fits`` for ``x.fits``, and ``x.sources.fits.gz`` for ``x.fits.gz``."""
+    if outfile.suffix.lower() == ".gz":
+        return Path(f"{_sources_name(outfile.with_suffix(''))}{outfile.suffix}")
+    return outfile.with_suffix(f".sources{outfile.suffix}")
+
+
 @task(FINDING_OPTIONS | options_of(AssociateOptions) | IGNORED_PYBDSF_OPTIONS)
 def associate(values: TaskValues) -> tuple[Table, Table]:
     """Give each component of a catalogue to the source whose mask holds it.
@@ -41,34 +47,48 @@ def associate(values: TaskValues) -> tuple[Table, Table]:
     It also writes a table of those sources, with their summed flux and largest angular size.
     """
     from hetufinder.catalog.associated import associated_tables
-    from hetufinder.catalog.crossmatch import ForeignColumns, component_fluxes_jy
+    from hetufinder.catalog.foreign import ForeignColumns, component_fluxes_jy, component_positions
     from hetufinder.output.writing import ProductPlan, table_product
+    from hetufinder.read import tables
     from hetufinder.read.images import read_image
-    from hetufinder.read.tables import read_table
     from hetufinder.shell.reporting import find_with_progress, say
 
-    own = from_options(AssociateOptions, values)
+    options = from_options(AssociateOptions, values)
     settings = Settings.from_values(values)
-    if not own.catalog:
+    if not options.catalog:
         raise InputError("No catalogue is named. Give catalog=.")
-    source = Path(own.catalog).expanduser()
-    outfile = Path(own.outfile).expanduser()
-    sources_outfile = Path(
-        own.sources_outfile or outfile.with_suffix(f".sources{outfile.suffix}")
-    ).expanduser()
+    catalogue_file = Path(options.catalog).expanduser()
+    outfile = Path(options.outfile).expanduser()
+    if outfile.is_dir():
+        raise InputError(f"{outfile} is a folder. Name a file in it.")
+    sources_outfile = Path(options.sources_outfile or _sources_name(outfile)).expanduser()
+    if outfile.resolve() == sources_outfile.resolve():
+        raise InputError(f"outfile and sources_outfile are both {outfile}. Give two names.")
+
+    def as_written(table: Table) -> Table:
+        return table if tables.is_plain_text(outfile) else tables.with_numbers(table)
+
     products = [
-        table_product(outfile, itemgetter(0)),
-        table_product(sources_outfile, itemgetter(1)),
+        table_product(outfile, lambda pair: as_written(pair[0])),
+        table_product(sources_outfile, lambda pair: pair[1]),
     ]
-    plan = ProductPlan(products, [source, *settings.all_input_files()]).checked()
-    catalogue = read_table(source)
-    columns = ForeignColumns(own.ra_column, own.dec_column, own.flux_column, own.flux_unit)
-    component_fluxes_jy(catalogue, columns)  # a mistake should not wait for the image
+    # Every mistake in the catalogue or the names is found before the image is searched.
+    plan = ProductPlan(products, [catalogue_file, *settings.all_input_files()]).checked()
+    tables.check_table_name(outfile)
+    tables.check_table_name(sources_outfile)
+    catalogue = tables.read_table(catalogue_file, keep_text=True)
+    columns = ForeignColumns(
+        options.ra_column, options.dec_column, options.flux_column, options.flux_unit
+    )
+    positions = component_positions(catalogue, columns)
+    flux_jy = component_fluxes_jy(catalogue, columns)
+    tables.encode_table(as_written(catalogue), outfile)
+
     findings = find_with_progress(read_image(None, settings.read), settings)
-    components, sources = associated_tables(findings.measurement, catalogue, columns)
+    components, sources = associated_tables(findings.measurement, catalogue, positions, flux_jy)
     plan.write((components, sources))
     say(
         values,
         f"{len(components)} components in {outfile}; {len(sources)} sources in {sources_outfile}",
     )
-    return components, sources
+    return tables.with_numbers(components), sources

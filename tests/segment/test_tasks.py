@@ -129,3 +129,42 @@ def test_associate_reads_pybdsfs_listings_and_names_what_it_cannot_use():
         hetutasks.associate(name, catalog="odd.csv", outfile="odd.csv", **given)
     with pytest.raises(RuntimeError, match="same sky"):
         hetutasks.associate(name, catalog="odd.csv", **given | {"ra_column": "d"})
+
+
+def test_associate_hands_back_the_users_columns():
+    places, _ = components()
+    ra, dec = places[0].to_string("hmsdms").split()
+    heading = "Id,RA,DEC,Total_flux,Label"
+    row = f"007,{ra},{dec},0.0200,Fran\u00e7ois"
+    Path("c.csv").write_text(f"{heading}\n{row}\n", encoding="utf-8")
+    name = saved(sky(GALAXY))
+    hetutasks.associate(name, catalog="c.csv", outfile="out.csv")
+    lines = Path("out.csv").read_text(encoding="utf-8").splitlines()
+    assert lines[0] == f"{heading}_input,Hetu_id,Label,Score"
+    assert lines[1].startswith(f"{row},1,fr2,")
+
+    hetutasks.associate(name, catalog="c.csv", outfile="out.fits.gz")
+    assert Path("out.fits.gz").read_bytes()[:2] == b"\x1f\x8b"
+    written = Table.read("out.fits.gz")
+    assert written["Id"][0] == "007"
+    assert written["Total_flux"][0] == 0.02
+    assert written["Label_input"][0] == "Fran\u00e7ois"
+    assert list(Table.read("out.sources.fits.gz")["Total_flux"]) == [0.02]
+
+
+@pytest.mark.parametrize(
+    ("last_name", "dec", "options", "message"),
+    [
+        ("Note", "30", {"outfile": "other.fits"}, "is an image"),
+        ("Note", "30", {"sources_outfile": "other.fits"}, "is an image"),
+        ("Note", "30", {"outfile": "a.csv", "sources_outfile": "./a.csv"}, "two names"),
+        ("Note", "30", {"outfile": "out.xlsx"}, "End its name"),
+        ("Note", "north", {}, "'north' in row 1"),
+        ("Gr\u00f6\u00dfe", "30", {}, "only ASCII .* ends in .ecsv"),
+    ],
+)
+def test_associate_refuses_before_it_opens_the_image(last_name, dec, options, message):
+    saved(sky([]), "other.fits")
+    Path("c.csv").write_text(f"RA,DEC,Total_flux,{last_name}\n150,{dec},1,a\n", encoding="utf-8")
+    with pytest.raises(RuntimeError, match=message):
+        hetutasks.associate("missing.fits", catalog="c.csv", **options)
