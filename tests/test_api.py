@@ -103,3 +103,19 @@ def test_a_public_function_documents_each_parameter_and_has_an_example(name):
 
 def test_the_manual_lists_every_public_name():
     assert [name for name in PUBLIC if not re.search(rf"`(hf\.)?{name}\b", MANUAL)] == []
+
+
+STAGES = (
+    "estimate_background", "find_islands", "fit_gaussians", "component_table",
+    "search_wavelet_scales", "group_gaussians", "find_instances", "associate_sources",
+    "find_diffuse_sources", "build_sky_model", "classify_cutout", "write_products",
+)  # fmt: skip
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_a_stage_names_an_argument_of_the_wrong_kind(name):
+    stage = getattr(hf, name)
+    parameters = inspect.signature(stage).parameters.values()
+    arrays = [np.ones((9, 9)) for one in parameters if one.default is one.empty]
+    with pytest.raises(hf.InputError, match=rf"In {name}, \w+ must be of the class .* not ndarray"):
+        stage(*arrays)

@@ -15,7 +15,7 @@ import numpy as np
 
 from hetufinder.associate.footprints import Footprints
 from hetufinder.associate.labels import classify_closeups, geometric_mean, normalise
-from hetufinder.associate.links import cohesion, link_probabilities
+from hetufinder.associate.links import cohesion, link_log_odds
 from hetufinder.associate.matching import InstanceMatch
 from hetufinder.core.arrays import Array, Flags, Floats, Ints
 from hetufinder.segment.backends import Backend
@@ -175,7 +175,7 @@ def associate_footprints(
     Giants, and lone footprints that the detector calls compact, keep the detector's label. The
     other groups are also classified from a close-up.
     """
-    pairs, log_odds = link_probabilities(footprints, match, network_input, backend, cores)
+    pairs, log_odds = link_log_odds(footprints, match, network_input, backend, cores)
     group = connected_groups(len(footprints), pairs[log_odds > 0])
     group_sizes = np.bincount(group, minlength=len(footprints))
     is_lone = group_sizes == 1

@@ -111,7 +111,7 @@ def _closeup_log_odds(
     return np.concatenate([[], *batches])
 
 
-def link_probabilities(
+def link_log_odds(
     footprints: Footprints,
     match: InstanceMatch,
     network_input: NetworkInput,

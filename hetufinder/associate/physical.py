@@ -11,6 +11,7 @@ from hetufinder.associate.association import Association, associate_footprints, 
 from hetufinder.associate.footprints import Footprints, split_islands_by_source
 from hetufinder.associate.matching import match_instances
 from hetufinder.associate.wings import with_wings
+from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Array, Flags, Floats, Ints
 from hetufinder.core.errors import InputError
 from hetufinder.core.threads import cores_for
@@ -59,6 +60,7 @@ class PhysicalSources:
         return f"<PhysicalSources: {self.count_labels() or 'none'}>"
 
 
+@checks_arguments
 def associate_sources(
     image: RadioImage,
     background: Background,

@@ -11,6 +11,7 @@ from hetufinder.associate.physical import PhysicalSources
 from hetufinder.catalog.columns import Columns
 from hetufinder.catalog.measurement import Measurement
 from hetufinder.catalog.on_sky import POSITION, OnSky
+from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Floats, Ints
 from hetufinder.measure.components import Components
 from hetufinder.measure.fitting import FitResult
@@ -137,6 +138,7 @@ def _add_fit(table: Columns, sky: OnSky) -> None:
     _add_shapes(table, sky)
 
 
+@checks_arguments
 def component_table(components: FitResult | Sources | PhysicalSources, image: RadioImage) -> QTable:
     """Make a table of one stage's Gaussians or sources.
 

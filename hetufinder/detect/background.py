@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Floats
 from hetufinder.core.errors import InputError
 from hetufinder.core.fields import or_default
@@ -88,6 +89,7 @@ class Background:
         return f"<Background: median rms {self.typical_rms:.3g} Jy/beam>"
 
 
+@checks_arguments
 def estimate_background(
     image: RadioImage, settings: BackgroundSettings | None = None, *, ncores: int | None = None
 ) -> Background:

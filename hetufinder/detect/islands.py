@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Floats
 from hetufinder.core.fields import or_default
 from hetufinder.core.planes import count_pixels, for_bands
@@ -43,6 +44,7 @@ class Islands:
         return f"<Islands: {len(self)} above {self.thresh_pix:.3g} sigma>"
 
 
+@checks_arguments
 def find_islands(
     image: RadioImage,
     background: Background,

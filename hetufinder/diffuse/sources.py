@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetufinder.associate.physical import PhysicalSources
+from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.core.fields import or_default
 from hetufinder.core.planes import copy_plane, map_planes
@@ -88,6 +89,7 @@ def _pixels_of_cells(owner: Ints, side: int, plane: Floats) -> tuple[Ints, Ints]
     return index[known], owner.ravel()[cell[known]]
 
 
+@checks_arguments
 def find_diffuse_sources(
     image: RadioImage,
     background: Background,

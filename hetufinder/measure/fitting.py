@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Floats
 from hetufinder.core.fields import or_default
 from hetufinder.core.threads import cores_for
@@ -45,6 +46,7 @@ class FitResult:
         return f"<FitResult: {len(self)} Gaussians in {len(self.islands)} islands>"
 
 
+@checks_arguments
 def fit_gaussians(
     image: RadioImage,
     background: Background,

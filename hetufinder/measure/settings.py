@@ -60,7 +60,7 @@ class WaveletSettings(Checked):
     """Wavelets"""
 
     atrous_do: bool = option(False, boolean, "Search the residual for wider, fainter emission.")
-    atrous_jmax: int = option(0, integer(0), "Number of doubling scales; 0 chooses.")
+    atrous_jmax: int = option(0, integer(), "Number of doubling scales; 0 or less chooses.")
     atrous_orig_isl: bool = option(False, boolean, "Keep only Gaussians in the first islands.")
     atrous_bdsm_do: bool = option(True, boolean, "False fits nothing on the wavelet scales.")
     atrous_sum: bool = option(

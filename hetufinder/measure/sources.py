@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Array, Floats, Ints
 from hetufinder.core.fields import or_default
 from hetufinder.core.jit import kernel
@@ -45,6 +46,7 @@ class Sources:
         return f"<Sources: {len(self)}>"
 
 
+@checks_arguments
 def group_gaussians(
     fit: FitResult,
     background: Background,

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Floats
 from hetufinder.core.fields import or_default
 from hetufinder.core.planes import map_planes
@@ -75,6 +76,7 @@ def _remove_smoothing(found: Components, image: RadioImage, scale: int) -> Compo
     return replace(rows, beam=beam, wave=np.full(len(rows), scale))
 
 
+@checks_arguments
 def search_wavelet_scales(
     image: RadioImage,
     background: Background,
@@ -128,8 +130,9 @@ def _scale_geometries(image: RadioImage, settings: WaveletSettings) -> Iterator[
     taps = FILTERS[settings.atrous_lpf]
     geometry = image.geometry
     side_px = min(span.stop - span.start for span in image.valid_box)
-    widest_px = np.inf if settings.atrous_jmax else _AUTOMATIC_FWHM * geometry.beam_major_px
-    for scale in range(settings.atrous_jmax or side_px):
+    scales = max(settings.atrous_jmax, 0)
+    widest_px = np.inf if scales else _AUTOMATIC_FWHM * geometry.beam_major_px
+    for scale in range(scales or side_px):
         blur = geometry.blur_px2 + float(taps @ np.arange(-2, 3) ** 2) * 4**scale
         geometry = replace(geometry, blur_px2=blur)
         if geometry.beam_major_px > min(side_px / 6, widest_px):

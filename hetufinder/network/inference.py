@@ -21,8 +21,8 @@ from hetufinder.network.interface import (
     INPUTS,
     OUTPUTS,
     PAIR_SHAPE,
+    SEARCH_CELL_PX,
     SMALL_PX,
-    SOUGHT_PX,
     SOURCE_SHAPE,
 )
 from hetufinder.network.lessons import longer_side
@@ -48,7 +48,7 @@ def _is_wanted(boxes: Tensor, search_mask: Tensor) -> Tensor:
     Most small boxes are on noise or in the tile's halo, and classifying those would waste time.
     """
     last = torch._shape_as_tensor(search_mask).flip(0).to(boxes) - 1
-    cells = ((boxes[:, :2] + boxes[:, 2:]) / (2 * SOUGHT_PX)).clamp(min=0).minimum(last).long()
+    cells = ((boxes[:, :2] + boxes[:, 2:]) / (2 * SEARCH_CELL_PX)).clamp(min=0).minimum(last).long()
     small = longer_side(boxes) < SMALL_PX
     return ~small | search_mask.flatten()[cells[:, 1] * search_mask.shape[1] + cells[:, 0]]
 

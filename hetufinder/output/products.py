@@ -9,6 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.errors import InputError
 from hetufinder.core.fields import (
     Values,
@@ -31,6 +32,7 @@ from hetufinder.read.casa import casa_image_class
 from hetufinder.sky.image import RadioImage
 
 
+@checks_arguments
 def write_products(
     findings: Findings,
     outdir: str | Path | None = None,

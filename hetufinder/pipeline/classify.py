@@ -14,6 +14,7 @@ from astropy.table import Table
 
 from hetufinder.associate.labels import geometric_mean, normalise
 from hetufinder.associate.matching import masked_pixels, preference
+from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Floats
 from hetufinder.core.errors import InputError, NoBeam
 from hetufinder.core.fields import or_default
@@ -21,7 +22,7 @@ from hetufinder.core.files import as_file_cell
 from hetufinder.core.threads import cores_for, in_threads
 from hetufinder.detect.background import estimate_background
 from hetufinder.detect.settings import BackgroundSettings
-from hetufinder.network.interface import BEAM_PX, EDGE_SIGMA, SOUGHT_PX, STRIDE
+from hetufinder.network.interface import BEAM_PX, EDGE_SIGMA, SEARCH_CELL_PX, STRIDE
 from hetufinder.read.images import read_image
 from hetufinder.read.settings import Ellipse
 from hetufinder.segment.backends import Backend, load_backend
@@ -51,6 +52,7 @@ class CutoutClass:
         return f"<CutoutClass: {self.label}, {self.score:.2f}>"
 
 
+@checks_arguments
 def classify_cutout(
     image: RadioImage, settings: NetworkSettings | None = None, *, classes: Sequence[str] = CLASSES
 ) -> CutoutClass:
@@ -104,7 +106,7 @@ def cutout_input(image: RadioImage) -> NetworkInput:
 
 def _central(tile: Floats, backend: Backend) -> tuple[Floats, Floats] | None:
     """The classes and the close-up of the best instance whose box holds the centre."""
-    centre, sought = len(tile) / 2, np.zeros(tile[::SOUGHT_PX, ::SOUGHT_PX].shape, bool)
+    centre, sought = len(tile) / 2, np.zeros(tile[::SEARCH_CELL_PX, ::SEARCH_CELL_PX].shape, bool)
     middle = slice(len(sought) // 2 - 3, len(sought) // 2 + 3)
     sought[middle, middle] = True
     low, high = centre - 0.5 - BEAM_PX / 2, centre - 0.5 + BEAM_PX / 2

@@ -73,7 +73,8 @@ def from_memory(image: Any) -> RawImage:
     ):
         raise InputError(
             "The input must be a file name, a dict of options, an astropy image HDU or NDData, "
-            f"or (array, astropy header), not {type(image).__name__}."
+            f"or (array, astropy header), not {type(image).__name__}. "
+            "For an array without a header, give find_sources a RadioImage."
         )
     check_size(data.shape[::-1], "The array")
     header = tidied(header)

@@ -15,7 +15,7 @@ from hetufinder.network.interface import (
     INPUTS,
     OUTPUTS,
     PAIR_SHAPE,
-    SOUGHT_PX,
+    SEARCH_CELL_PX,
     SOURCE_SHAPE,
     STRIDE,
 )
@@ -26,7 +26,7 @@ SHIPPED_CHECKPOINT = SHIPPED_MODEL.with_suffix(".pt")
 # The detector and the close-up heads are one graph, so an unused part gets the smallest input.
 _NO_TILE = (
     np.zeros((STRIDE, STRIDE), np.float32),
-    np.zeros((STRIDE // SOUGHT_PX,) * 2, bool),
+    np.zeros((STRIDE // SEARCH_CELL_PX,) * 2, bool),
     np.array(False),
 )
 _NO_PAIR = np.zeros((1, *PAIR_SHAPE), np.float32)
@@ -52,7 +52,7 @@ class Backend:
         ``network.interface`` gives the shapes. Without ``search_mask`` the whole tile is searched.
         """
         if search_mask is None:
-            search_mask = np.ones(snr[::SOUGHT_PX, ::SOUGHT_PX].shape, bool)
+            search_mask = np.ones(snr[::SEARCH_CELL_PX, ::SEARCH_CELL_PX].shape, bool)
         return self.predict([snr, search_mask, np.array(all_masks), _NO_PAIR, _NO_SOURCE])[:_LINKS]
 
     def links(self, pairs: Floats) -> Floats:

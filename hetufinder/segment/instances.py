@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.fields import or_default
 from hetufinder.core.threads import cores_for
 from hetufinder.detect.islands import Islands
@@ -28,6 +29,7 @@ class Instances:
         return f"<Instances: {len(self)}>"
 
 
+@checks_arguments
 def find_instances(
     image: RadioImage,
     islands: Islands,

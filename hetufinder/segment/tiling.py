@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from hetufinder.core.arrays import Array, Flags, Floats
 from hetufinder.core.threads import in_threads
-from hetufinder.network.interface import SMALL_PX, SOUGHT_PX, STRIDE
+from hetufinder.network.interface import SEARCH_CELL_PX, SMALL_PX, STRIDE
 from hetufinder.segment.backends import Backend
 from hetufinder.segment.resampling import DownsampledInput, NetworkInput
 from hetufinder.sky.classes import COMPACT
@@ -58,9 +58,9 @@ def _core_ranges(size: tuple[int, int], core_px: int) -> list[list[tuple[int, in
 
 def _cells_near(points: Array, extent: Array) -> Flags:
     """Return which of a tile's cells hold one of ``points`` (2, n), or touch a cell that does."""
-    columns, rows = extent // SOUGHT_PX
+    columns, rows = extent // SEARCH_CELL_PX
     cells = np.zeros((rows + 2, columns + 2), bool)
-    x, y = (points + 0.5).astype(int) // SOUGHT_PX + 1
+    x, y = (points + 0.5).astype(int) // SEARCH_CELL_PX + 1
     cells[y.clip(0, rows + 1), x.clip(0, columns + 1)] = True
     lines = cells[:-2] | cells[1:-1] | cells[2:]
     return lines[:, :-2] | lines[:, 1:-1] | lines[:, 2:]

@@ -118,7 +118,18 @@ class Geometry:
         return self.wcs.world_to_pixel(SkyCoord(ra_deg, dec_deg, unit="deg", frame=self.frame))
 
     def jacobian(self, x: ArrayLike, y: ArrayLike, *, native: bool = False) -> Floats:
-        """Return (..., 2, 2) matrices from pixel offsets to degrees west and north."""
+        """Return (..., 2, 2) matrices from pixel offsets to degrees west and north.
+
+        Axes named plain RA and DEC have no projection, so their coordinates crowd together away
+        from the equator. Their pixels are still CDELT wide, as the programs that write them mean.
+        """
+        jacobian = self._wcs_jacobian(x, y, native)
+        if self.wcs is None or self.wcs.wcs.ctype[0][4:].strip("-"):
+            return jacobian
+        to_west_and_north = self.wcs.pixel_scale_matrix * [[-1], [1]]
+        return jacobian @ _inverse(self._wcs_jacobian(x, y, native=True)) @ to_west_and_north
+
+    def _wcs_jacobian(self, x: ArrayLike, y: ArrayLike, native: bool) -> Floats:
         dx, dy = _STEP_PX * np.array([[0, 1, -1, 0, 0], [0, 0, 0, 1, -1]])
         lon, lat = self.to_sky(np.add.outer(x, dx), np.add.outer(y, dy), native=native)
         points = unit_vectors(lon, lat)

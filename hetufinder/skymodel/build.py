@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from hetufinder.associate.physical import PhysicalSources
+from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.core.planes import map_planes
 from hetufinder.core.threads import cores_for, in_threads
@@ -133,6 +134,7 @@ def _are_only_points(sources: Sources, physical: PhysicalSources) -> Flags:
     return (counts > 1) & (points == counts) & (physical.label != DIFFUSE)
 
 
+@checks_arguments
 def build_sky_model(
     image: RadioImage,
     background: Background,
