@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+from astropy.table import QTable
 
 from hetufinder.associate.physical import PhysicalSources
 from hetufinder.catalog.columns import Columns
@@ -22,9 +22,6 @@ from hetufinder.measure.sources import Sources
 from hetufinder.measure.spectra import Spectra
 from hetufinder.sky.gaussians import PEAK, X, Y, ellipse_of
 from hetufinder.sky.image import RadioImage
-
-if TYPE_CHECKING:
-    from astropy.table import QTable
 
 PIXEL_SHAPES = ("Maj_pix", "Min_pix", "PA_pix")
 

@@ -62,13 +62,14 @@ class Scratch:
     def release_pages(self) -> None:
         """Hand the pages in use back to the system, which keeps their contents."""
         for reference in list(self._mappings):
-            if (mapping := reference()) is not None:
+            mapping = reference()
+            if mapping is not None:
                 mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def _release_pages(reference: weakref.ref[Scratch]) -> None:
     """Keep the process small for as long as the scratch folder is in use."""
-    while (scratch := reference()) is not None:
+    for scratch in iter(reference, None):
         scratch.release_pages()
         del scratch
         time.sleep(_RELEASE_SECONDS)

@@ -24,7 +24,8 @@ def plugins(group: str) -> dict[str, EntryPoint]:
 def load_plugin(group: str, name: str, kind: type[Plugin]) -> Plugin:
     point = plugins(group)[name]
     try:
-        if not isinstance(loaded := point.load(), kind):
+        loaded = point.load()
+        if not isinstance(loaded, kind):
             raise TypeError(f"it is not a {kind.__name__}")
     except (Exception, SystemExit) as error:  # noqa: BLE001 - it is other people's code
         raise InputError(

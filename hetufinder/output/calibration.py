@@ -60,9 +60,8 @@ class CalibrationModel:
         """LSMTool's model, in which each source of ``target_flux`` takes those nearest to it."""
         image = self.findings.image
         with tempfile.TemporaryDirectory() as folder:
-            write_lines(
-                path := Path(folder, "sources.skymodel"), calibration_lines(image, self.selection)
-            )
+            path = Path(folder, "sources.skymodel")
+            write_lines(path, calibration_lines(image, self.selection))
             model = _lsmtool().load(str(path))
         brightest = model.getColValues("I", aggregate="sum").max()
         if brightest < self.settings.target_flux:

@@ -13,6 +13,7 @@ from hetufinder.output.formats.overlays import ds9_polygons
 from hetufinder.output.writing import Product, ProductPlan, save_figure, write_lines
 from hetufinder.pipeline.findings import Findings
 from hetufinder.plot.diffuse import diffuse_figure, diffuse_rings
+from hetufinder.read.tables import check_table_name
 from hetufinder.sky.classes import DIFFUSE
 
 
@@ -21,6 +22,7 @@ def plan_diffuse_products(outfile: Path, inputs: Sequence[Path]) -> ProductPlan:
     picture = Path(f"{outfile.with_suffix('')}.png")
     if outfile in (regions, picture):
         raise InputError("outfile is the FITS table, so it cannot end in .reg or .png.")
+    check_table_name(outfile)
     products = [
         Product(outfile, _write_table),
         Product(regions, _write_regions),

@@ -46,7 +46,8 @@ _SHOWN = (
 
 
 def _encoded(save: Any) -> str:
-    save(buffer := io.BytesIO(), format="png")
+    buffer = io.BytesIO()
+    save(buffer, format="png")
     return base64.b64encode(buffer.getvalue()).decode()
 
 

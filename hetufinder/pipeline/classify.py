@@ -105,12 +105,13 @@ def cutout_input(image: RadioImage) -> NetworkInput:
 
 
 def _central(tile: Floats, backend: Backend) -> tuple[Floats, Floats] | None:
-    """The classes and the close-up of the best instance whose box holds the centre."""
-    centre, sought = len(tile) / 2, np.zeros(tile[::SEARCH_CELL_PX, ::SEARCH_CELL_PX].shape, bool)
-    middle = slice(len(sought) // 2 - 3, len(sought) // 2 + 3)
-    sought[middle, middle] = True
+    """Return the classes and close-up of the best instance whose box holds the centre."""
+    centre = len(tile) / 2
+    search_mask = np.zeros(tile[::SEARCH_CELL_PX, ::SEARCH_CELL_PX].shape, bool)
+    middle = slice(len(search_mask) // 2 - 3, len(search_mask) // 2 + 3)
+    search_mask[middle, middle] = True
     low, high = centre - 0.5 - BEAM_PX / 2, centre - 0.5 + BEAM_PX / 2
-    found = instances_in(tile, sought, backend)
+    found = instances_in(tile, search_mask, backend)
     found = [one for one in found if max(one.box[:2]) < high and min(one.box[2:]) > low]
     if not found:
         return None
@@ -130,7 +131,8 @@ def _opinions(
         round(float(x) - (side - 1) / 2), round(float(y) - (side - 1) / 2), side, side
     )
     turns = (np.rot90(plane, n).copy() for plane in (tile, tile.T) for n in range(4))
-    found = [one for turn in turns if (one := _central(turn, backend))]
+    answers = [_central(turn, backend) for turn in turns]
+    found = [answer for answer in answers if answer]
     if not found:
         return []
     classes, closeups = map(np.array, zip(*found, strict=True))

@@ -176,6 +176,7 @@ def idle_options(changed: Mapping[str, Any]) -> list[str]:
         notes.append("rms_value has no effect with rms_map=True")
     if changed.get("rmsmean_map_filename_det") and not changed.get("detection_image"):
         notes.append("rmsmean_map_filename_det has no effect without detection_image")
-    if ignored := [name for name in changed if name in IGNORED_PYBDSF_OPTIONS]:
+    ignored = [name for name in changed if name in IGNORED_PYBDSF_OPTIONS]
+    if ignored:
         notes.append(f"accepted without effect: {', '.join(ignored)}")
     return notes

@@ -21,16 +21,17 @@ def casa_image_class() -> Any:
 
 
 def is_casa_image(path: Path) -> bool:
-    """Measurement sets and calibration tables are CASA folders too."""
+    """Return whether a folder is a CASA image, and not a measurement set or another table."""
     info = path / "table.info"
     return info.is_file() and info.read_bytes().startswith(b"Type = Image")
 
 
 def read_casa(path: Path) -> RawImage:
-    """The folder is never written to: casacore opens a mirror of links and locks that."""
+    """Return a CASA image. casacore locks what it opens, so it is given a mirror of links."""
     image_class = casa_image_class()
     with tempfile.TemporaryDirectory() as scratch:
-        mirror, converted = Path(scratch, "image"), Path(scratch, "image.fits")
+        mirror = Path(scratch, "image")
+        converted = Path(scratch, "image.fits")
         for source in path.resolve().rglob("*"):
             copy = mirror / source.relative_to(path.resolve())
             if source.is_file() and source.name != "table.lock":
@@ -54,8 +55,9 @@ def read_casa(path: Path) -> RawImage:
 
 @contextmanager
 def as_casa(path: Path) -> Iterator[Path]:
-    """A path to write a FITS image to, which then becomes the CASA image ``path``."""
+    """Yield a path to write a FITS image to, which then becomes the CASA image ``path``."""
     image_class = casa_image_class()
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        yield (converted := Path(scratch, "image.fits"))
+        converted = Path(scratch, "image.fits")
+        yield converted
         image_class(str(converted)).saveas(str(path))

@@ -10,7 +10,7 @@ import numpy as np
 from hetufinder.core.arrays import Floats
 from hetufinder.core.errors import InputError
 from hetufinder.core.planes import scratch_of
-from hetufinder.read.header import header_text
+from hetufinder.read.header import header_unit
 from hetufinder.read.planes import PlaneReader
 from hetufinder.read.readers import read_raw
 from hetufinder.read.settings import ReadSettings
@@ -61,6 +61,6 @@ def read_companion(path: Path, image: RadioImage, role: str, *, convert: bool = 
             mean.add(reader.raw_plane(channel), 1.0)
         plane = mean.result()
     if convert and not image.is_picture:
-        bunit = header_text(raw.header, "BUNIT") or header_text(image.origin.header, "BUNIT")
+        bunit = header_unit(raw.header) or header_unit(image.origin.header)
         plane *= jy_per_beam(bunit, geometry.beam, geometry.beam_area_px, image.frequency_hz)
     return plane

@@ -10,6 +10,7 @@ from astropy.io import fits
 
 from hetufinder.read.quiet import caught_warnings
 
+_NO_UNIT = re.compile(r"(?i)uncal\w*|unknown|undef\w*|none|null|n/?a|arbitrary( units)?|[-?]+")
 _UNPRINTABLE = re.compile(r"[^ -~]")
 
 
@@ -48,3 +49,9 @@ def header_number(header: fits.Header, *keys: str) -> float | None:
 
 def header_text(header: fits.Header, key: str) -> str:
     return str(header.get(key, "")).strip()
+
+
+def header_unit(header: fits.Header) -> str:
+    """Return BUNIT, or nothing if it is a placeholder such as UNCALIB."""
+    named = header_text(header, "BUNIT")
+    return "" if _NO_UNIT.fullmatch(named) else named

@@ -37,10 +37,12 @@ _SCALED = {
 
 
 def _items(raw: bytes) -> dict[str, Any]:
+    """Return the values in a ``header`` file, by name."""
     items: dict[str, Any] = {}
     at = 0
     while at + 16 <= len(raw):
-        name, size = raw[at : at + 15].partition(b"\0")[0].decode("latin-1"), raw[at + 15]
+        name = raw[at : at + 15].partition(b"\0")[0].decode("latin-1")
+        size = raw[at + 15]
         value = raw[at + 16 : at + 16 + size]
         if len(value) < size:
             raise ValueError("its header is truncated")
@@ -56,7 +58,7 @@ def _items(raw: bytes) -> dict[str, Any]:
 
 
 def _axis_scale(kind: str) -> float:
-    """MIRIAD keeps radians, GHz and km/s."""
+    """Return the factor from MIRIAD's radians, GHz or km/s to the unit of a FITS axis."""
     if kind.startswith(("RA", "DEC", "GLON", "GLAT", "ELON", "ELAT")):
         return math.degrees(1)
     return {"FREQ": 1e9, "VELO": 1e3, "FELO": 1e3, "VRAD": 1e3, "VOPT": 1e3}.get(kind[:4], 1.0)
@@ -68,7 +70,8 @@ def _header(items: dict[str, Any], dimensions: int) -> fits.Header:
         {key: float(items[n]) * scale for n, (key, scale) in _SCALED.items() if n in items}
     )
     for axis in range(1, dimensions + 1):
-        header[f"CTYPE{axis}"] = kind = str(items.get(f"ctype{axis}", "")).upper()
+        kind = str(items.get(f"ctype{axis}", "")).upper()
+        header[f"CTYPE{axis}"] = kind
         for name, scale in (
             ("crpix", 1),
             ("crval", _axis_scale(kind)),
@@ -89,7 +92,8 @@ def read_miriad(path: Path) -> RawImage:
         if (path / "image").stat().st_size < 4 + 4 * math.prod(lengths):
             raise ValueError("its pixels are truncated")
         data: np.ndarray = np.memmap(path / "image", ">f4", "r", 4, tuple(lengths[::-1]))
-        if mask := (path / "mask").read_bytes() if (path / "mask").exists() else items.get("mask"):
+        mask = (path / "mask").read_bytes() if (path / "mask").exists() else items.get("mask")
+        if mask:
             words = np.frombuffer(mask, ">u4", offset=4).astype("<u4")
             bits = np.unpackbits(words.view(np.uint8), bitorder="little").reshape(-1, 32)[:, :31]
             data = np.where(bits.ravel()[: data.size].reshape(data.shape), data, np.nan)

@@ -19,7 +19,8 @@ _RIM_SIGMA = 1.3  # median over 250 FIRST train sources that are published as FI
 
 def _from_colours(rgb: Floats, path: Path) -> Floats:
     """Undo the paper's colour map and its log stretch."""
-    levels, colours = np.linspace(0, 1, 1024), cool_colours(1024)
+    levels = np.linspace(0, 1, 1024)
+    colours = cool_colours(1024)
     level = np.interp(rgb.sum(axis=-1), colours.sum(axis=-1), levels)
     if np.abs(colours[np.rint(level * 1023).astype(int)] - rgb).mean() > 0.02:
         raise InputError(
@@ -30,7 +31,7 @@ def _from_colours(rgb: Floats, path: Path) -> Floats:
 
 
 def _in_noise_units(levels: Floats) -> Floats:
-    """A clipped picture over its lost noise, to within a factor of about two.
+    """Return a clipped picture in units of the noise that it had, to within a factor of about two.
 
     Level 0 is the clipping level, and the rim of the emission lies a known height above it.
     """
@@ -42,7 +43,7 @@ def _in_noise_units(levels: Floats) -> Floats:
 
 
 def read_picture(path: Path) -> RawImage:
-    """Grey pictures are linear. One without noise comes back in units of the noise it had."""
+    """Return a picture's brightness, in units of its noise if that was clipped. Grey is linear."""
     from PIL import Image
 
     try:

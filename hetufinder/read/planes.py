@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +12,7 @@ from hetufinder.core.errors import InputError, NoBeam
 from hetufinder.core.planes import Scratch, for_bands, map_planes
 from hetufinder.read.axes import Axes, axis_values, channel_frequencies, find_axes
 from hetufinder.read.beams import beam_in_cards, beam_in_history
-from hetufinder.read.header import header_number, header_text
+from hetufinder.read.header import header_number, header_text, header_unit
 from hetufinder.read.raw import RawImage
 from hetufinder.read.settings import ReadSettings
 from hetufinder.sky.beam import Beam
@@ -22,7 +21,6 @@ from hetufinder.sky.geometry import Geometry
 from hetufinder.sky.units import jy_per_beam
 
 _STOKES = {1: "I", 2: "Q", 3: "U", 4: "V", -1: "RR", -2: "LL", -5: "XX", -6: "YY"}
-_NO_UNIT = re.compile(r"(?i)uncal\w*|unknown|undef\w*|none|null|n/?a|arbitrary( units)?|[-?]+")
 _PICTURE_BEAM = Beam(3.0, 3.0)  # FIRST's, in pixels
 
 
@@ -147,8 +145,7 @@ class PlaneReader:
     @property
     def bunit(self) -> str:
         """The unit of the stored values, or nothing if the header names none."""
-        named = self.settings.bunit or header_text(self.raw.header, "BUNIT")
-        return "" if _NO_UNIT.fullmatch(named) else named
+        return self.settings.bunit or header_unit(self.raw.header)
 
     def to_jy_per_beam(self, channel: int, beam: Beam) -> float:
         """Return the factor that turns the stored values of a channel into Jy/beam."""

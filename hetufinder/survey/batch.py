@@ -97,9 +97,8 @@ def run_batch(
     folder = Path(values["outdir"]).expanduser()
     jobs = batch_jobs(values)
     _plan(values, jobs, written_later, has_sources=True).checked()
-    outcomes: dict[str, Outcome] = {
-        job.name: record for job in jobs if (record := job.finished_record())
-    }
+    records = {job.name: job.finished_record() for job in jobs}
+    outcomes: dict[str, Outcome] = {name: record for name, record in records.items() if record}
     waiting = [job for job in jobs if job.name not in outcomes]
     if waiting:  # the merged files would no longer be those of the images' folders
         replace(_plan(values, jobs, written_later, has_sources=False), products=[]).write(None)

@@ -137,7 +137,8 @@ class ClusterPool:
         limit = time.monotonic() + _WAIT_FOR_WORKERS_SECONDS
         while time.monotonic() < limit:
             time.sleep(_ASK_SECONDS)
-            if workers := self._ask_for_workers():
+            workers = self._ask_for_workers()
+            if workers:
                 demand.release()
                 return workers
         raise PoolLost(

@@ -104,3 +104,11 @@ def test_runs_in_threads_leave_the_callers_warnings_and_logging_alone():
         list(pool.map(hf.read_image, ["field.fits"] * 80))
         list(pool.map(hf.find_sources, ["field.fits"] * 8))
     assert (warnings.filters, logging.root.handlers) == before
+
+
+def test_a_supplied_map_may_lack_a_unit_too():
+    image = run(saved(sky(BUNIT="UNCALIB")), detection_image=saved(sky(BUNIT="UNCALIB"), "d.fits"))
+    image.export_image("mean.fits", img_type="mean")
+    image.export_image("rms.fits", img_type="rms")
+    fits.setval("rms.fits", "BUNIT", value="unknown")
+    assert run("field.fits", rmsmean_map_filename=["mean.fits", "rms.fits"]).nsrc == image.nsrc == 4

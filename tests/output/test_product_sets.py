@@ -44,3 +44,12 @@ def test_an_image_does_not_replace_the_products_of_another_of_the_same_name():
     with pytest.raises(RuntimeError, match="outdir"):
         hetutasks.process_image(saved(sky(seed=2), "other/field.fits"), outdir="out", quiet=True)
     assert contents("out") == earlier
+
+
+@pytest.mark.parametrize("task", ["find_diffuse", "classify"])
+def test_a_table_never_replaces_an_image(task):
+    other = Path(saved(sky(seed=2), "other.fits"))
+    before = other.read_bytes()
+    with pytest.raises(RuntimeError, match="a table never replaces"):
+        getattr(hetutasks, task)(saved(sky()), outfile="other.fits")
+    assert other.read_bytes() == before
