@@ -53,7 +53,7 @@ def _read_header(stream: gzip.GzipFile) -> _Header | None:
     block = stream.read(_BLOCK_BYTES)
     if not block.startswith((b"SIMPLE", b"XTENSION")):
         return None
-    blocks = []
+    blocks: list[bytes] = []
     sizes: dict[str, int] = {}
     while block.strip(b"\0") and len(blocks) * _BLOCK_BYTES < _MOST_HEADER_BYTES:
         blocks.append(block)
