@@ -24,6 +24,7 @@ from hetufinder.output.writing import (
 )
 from hetufinder.pipeline.findings import Detection, Findings, Reading
 
+# For each switch, the plane that it writes and the name of its file; {} is the image's name.
 _IMAGES = {
     "savefits_rmsim": ("rms", "background/{}.pybdsf.rmsd_I.fits"),
     "savefits_meanim": ("mean", "background/{}.pybdsf.mean_I.fits"),
@@ -34,6 +35,7 @@ _IMAGES = {
     "savefits_modelim": ("gaus_model", "model/{}.pybdsf.model.fits"),
     "savefits_residim": ("gaus_resid", "residual/{}.pybdsf.resid_gaus.fits"),
 }
+# The ending of each catalogue's file, by its type and its format.
 _CATALOGUES = {
     "gaul": {
         "ascii": ".gaul", "fits": ".gaul.FITS", "ds9": ".gaul.ds9.reg", "bbs": ".sky_in",
@@ -43,20 +45,25 @@ _CATALOGUES = {
 }  # fmt: skip
 
 
+def archive_name(base: str, opts: Opts) -> str:
+    """Return the name of PyBDSF's folder for the image named ``base``."""
+    return f"{base}_pybdsf{opts['solnname'] or ''}"
+
+
 def write_archive(parent: Path, results: Reading, opts: Opts) -> None:
     """Write what ``opts`` ask for and the run has reached. Only our own files are replaced."""
     switches = [switch for switch in _IMAGES if opts[switch] or opts["output_all"]]
     if not isinstance(results, Detection) or not switches:
         return
     base = results.image.base
-    folder = parent / f"{base}_pybdsf{opts['solnname'] or ''}"
+    folder = parent / archive_name(base, opts)
     if opts["opdir_overwrite"] == "append":
         folder /= time.strftime("%d%b%Y_%H.%M.%S")
-    products = [
-        image_product(folder / name.format(base), kind, LayoutSettings())
-        for kind, name in map(_IMAGES.__getitem__, switches)
-        if kind in results.PLANES
-    ]
+    products = []
+    for switch in switches:
+        kind, name = _IMAGES[switch]
+        if kind in results.PLANES:
+            products.append(image_product(folder / name.format(base), kind, LayoutSettings()))
     content = from_options(ContentSettings, vars(opts))
     if opts["output_all"]:
         products += _records(folder / "misc", results, opts)
@@ -70,15 +77,17 @@ def _catalogues(folder: Path, findings: Findings, content: ContentSettings) -> I
     """Yield each catalogue that has rows, in each format that can hold it."""
     for kind, suffixes in _CATALOGUES.items():
         catalogue = Catalogue(findings, kind, content)
-        for name, suffix in suffixes.items() if len(catalogue.table) else ():
-            with suppress(InputError):
-                chosen = check_format(name, kind, findings.image)
-                yield catalogue_product(
-                    folder / f"{findings.image.base}.pybdsf{suffix}", chosen, catalogue
-                )
+        if not len(catalogue.table):
+            continue
+        for format_name, suffix in suffixes.items():
+            with suppress(InputError):  # such as a sky model of an image without a frequency
+                file_format = check_format(format_name, kind, findings.image)
+                path = folder / f"{findings.image.base}.pybdsf{suffix}"
+                yield catalogue_product(path, file_format, catalogue)
 
 
 def _records(folder: Path, detection: Detection, opts: Opts) -> list[Product]:
+    """Return the save file, the options as text, and the list of islands."""
     settings = [f"{name} = {value!r}" for name, value in sorted(opts.to_dict().items())]
     islands = detection.islands.pixels
     rows = np.column_stack([np.arange(len(islands)), islands.boxes, islands.areas]).tolist()

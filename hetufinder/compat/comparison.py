@@ -35,6 +35,8 @@ _BRIGHT_SIGMA = 10
 
 @dataclass(frozen=True)
 class Comparison:
+    """The source lists of hetufinder (``ours``) and of PyBDSF (``theirs``) for one image."""
+
     image: Image
     ours: Table
     theirs: Table
@@ -53,8 +55,8 @@ class Comparison:
 
     @property
     def offsets_arcsec(self) -> Floats:
-        """(2, n) east and north of PyBDSF's positions."""
-        ours, theirs = map(_places, self.pairs)
+        """(2, n) offsets of the matched sources, east and north of PyBDSF's positions."""
+        ours, theirs = map(_sky_positions, self.pairs)
         return np.array([offset.arcsec for offset in theirs.spherical_offsets_to(ours)])
 
     @property
@@ -66,14 +68,10 @@ class Comparison:
         return self.theirs[self.match < 0]
 
     def figures(self) -> dict[str, Any]:
-        """None stands for a figure of no sources."""
-
-        def of(statistic: Any, values: Floats) -> float | None:
-            return round(float(statistic(values)), 4) if len(values) else None
-
-        bright = np.asarray(
-            (self.theirs["S_Code"] != "M") & (signal_to_noise(self.theirs) > _BRIGHT_SIGMA)
-        )
+        """Return the figures of summary.json. A statistic of no sources is None."""
+        is_single = self.theirs["S_Code"] != "M"
+        bright = np.asarray(is_single & (signal_to_noise(self.theirs) > _BRIGHT_SIGMA))
+        hetufinder_seconds, pybdsf_seconds = self.seconds
         return {
             "hetufinder_sources": len(self.ours),
             "pybdsf_sources": len(self.theirs),
@@ -81,29 +79,35 @@ class Comparison:
             "only_hetufinder": len(self.only_ours),
             "only_pybdsf": len(self.only_theirs),
             "bright_single_sources": int(bright.sum()),
-            "bright_single_matched": of(np.mean, self.match[bright] >= 0),
-            "bright_single_flux_ratio": of(np.median, self.flux_ratios[bright[self.match >= 0]]),
-            "median_flux_ratio": of(np.median, self.flux_ratios),
-            "median_offset_arcsec": of(np.median, np.hypot(*self.offsets_arcsec)),
+            "bright_single_matched": _rounded(np.mean, self.match[bright] >= 0),
+            "bright_single_flux_ratio": _rounded(
+                np.median, self.flux_ratios[bright[self.match >= 0]]
+            ),
+            "median_flux_ratio": _rounded(np.median, self.flux_ratios),
+            "median_offset_arcsec": _rounded(np.median, np.hypot(*self.offsets_arcsec)),
             "island_overlap": round(self.island_overlap, 4),
-            "hetufinder_seconds": round(self.seconds[0], 2),
-            "pybdsf_seconds": round(self.seconds[1], 2),
+            "hetufinder_seconds": round(hetufinder_seconds, 2),
+            "pybdsf_seconds": round(pybdsf_seconds, 2),
         }
+
+
+def _rounded(statistic: Any, values: Floats) -> float | None:
+    return round(float(statistic(values)), 4) if len(values) else None
 
 
 def signal_to_noise(table: Table) -> Floats:
     return np.asarray(table["Peak_flux"] / table["Isl_rms"])
 
 
-def _places(table: Table) -> SkyCoord:
+def _sky_positions(table: Table) -> SkyCoord:
     return SkyCoord(np.asarray(table["RA"]), np.asarray(table["DEC"]), unit="deg")
 
 
 def _matched(theirs: Table, ours: Table, radius_deg: float) -> Ints:
-    """One to one, the nearest first."""
+    """Return our row for each of their sources, or -1. Of rivals for a row, the nearest wins."""
     match = np.full(len(theirs), -1)
     if len(theirs) and len(ours):
-        nearest, distance, _ = _places(theirs).match_to_catalog_sky(_places(ours))
+        nearest, distance, _ = _sky_positions(theirs).match_to_catalog_sky(_sky_positions(ours))
         close = np.argsort(distance.deg)[: np.sum(distance.deg < radius_deg)]
         winners = close[np.unique(nearest[close], return_index=True)[1]]
         match[winners] = nearest[winners]
@@ -111,20 +115,22 @@ def _matched(theirs: Table, ours: Table, radius_deg: float) -> Ints:
 
 
 def _products(image: Any, folder: str) -> tuple[Table | None, Flags]:
-    """Both finders are read through the files that they write."""
-    sources, mask = f"{folder}/srl.fits", f"{folder}/mask.fits"
-    Path(sources).unlink(missing_ok=True)
+    """Return either finder's source list and island mask, read from the files that it writes."""
+    sources_file = f"{folder}/srl.fits"
+    mask_file = f"{folder}/mask.fits"
+    Path(sources_file).unlink(missing_ok=True)
+    is_ours = isinstance(image, Image)
     image.write_catalog(
-        outfile=sources, format="fits", catalog_type="srl", force_output=isinstance(image, Image)
+        outfile=sources_file, format="fits", catalog_type="srl", force_output=is_ours
     )
-    image.export_image(outfile=mask, img_type="island_mask", clobber=True)
-    table = (
-        Table.read(sources, format="fits", mask_invalid=False) if Path(sources).exists() else None
-    )
-    return table, fits.getdata(mask, memmap=False)[0, 0] > 0
+    image.export_image(outfile=mask_file, img_type="island_mask", clobber=True)
+    mask = fits.getdata(mask_file, memmap=False)[0, 0] > 0
+    if not Path(sources_file).exists():
+        return None, mask
+    return Table.read(sources_file, format="fits", mask_invalid=False), mask
 
 
-def _peer() -> Any:
+def _import_pybdsf() -> Any:
     if is_registered():
         raise InputError(
             "compare needs the real PyBDSF, but hetufinder is registered under its name."
@@ -135,10 +141,10 @@ def _peer() -> Any:
 
 
 def compare_finders(values: Mapping[str, Any]) -> Comparison:
-    """The times are those of the two calls of ``process_image``, without imports."""
+    """Run both finders with these options. The times are of ``process_image``, without imports."""
     # PyBDSF changes numpy's handling of errors for the whole process; errstate puts it back.
     with np.errstate():
-        peer = _peer()
+        pybdsf = _import_pybdsf()
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr), np.errstate():
         image = Image({**values, "outdir": folder, "quiet": True})
         began = time.perf_counter()
@@ -150,20 +156,19 @@ def compare_finders(values: Mapping[str, Any]) -> Comparison:
             if name not in _NOT_IN_PYBDSF
         }
         try:
-            other = peer.process_image(given.pop("filename"), **given)
+            their_image = pybdsf.process_image(given.pop("filename"), **given)
         except Exception as error:  # noqa: BLE001 - PyBDSF fails in many ways
             raise InputError(
                 f"hetufinder found {image.nsrc} sources, but PyBDSF failed: {error}"
             ) from None
         seconds = middle - began, time.perf_counter() - middle
-        (ours, our_mask), (theirs, their_mask) = _products(image, folder), _products(other, folder)
+        ours, our_mask = _products(image, folder)
+        theirs, their_mask = _products(their_image, folder)
     assert ours is not None
     theirs = ours[:0] if theirs is None else theirs
     geometry = image.findings.image.geometry
-    # PyBDSF calls any longitude RA.
-    theirs["RA"], theirs["DEC"] = (
-        geometry.from_native(theirs["RA"].value, theirs["DEC"].value) if len(theirs) else ([], [])
-    )
+    if len(theirs):  # PyBDSF calls any longitude RA, even a Galactic one
+        theirs["RA"], theirs["DEC"] = geometry.from_native(theirs["RA"].value, theirs["DEC"].value)
     union = np.sum(our_mask | their_mask)
     overlap = np.sum(our_mask & their_mask) / union if union else 1.0
     return Comparison(

@@ -27,9 +27,10 @@ _COLUMNS = [
 
 
 def _figure(comparison: Comparison) -> Figure:
+    """Draw the flux ratios, the offsets, and the sources that only one finder has."""
     figure = Figure((16, 5.5), layout="constrained")
     fluxes, offsets, sky = figure.subplots(1, 3)
-    theirs = comparison.pairs[1]
+    _, theirs = comparison.pairs
     for name, rows in (
         ("one Gaussian in PyBDSF", theirs["S_Code"] != "M"),
         ("several", theirs["S_Code"] == "M"),
@@ -47,10 +48,8 @@ def _figure(comparison: Comparison) -> Figure:
         ("hetufinder", comparison.only_ours, "o"),
         ("PyBDSF", comparison.only_theirs, "s"),
     ):
-        places = findings.image.geometry.to_pixels(
-            np.asarray(table["RA"]), np.asarray(table["DEC"])
-        )
-        sky.plot(*places, marker, markerfacecolor="none", label=f"{name} ({len(table)})")
+        xy = findings.image.geometry.to_pixels(np.asarray(table["RA"]), np.asarray(table["DEC"]))
+        sky.plot(*xy, marker, markerfacecolor="none", label=f"{name} ({len(table)})")
     sky.legend()
     return figure
 

@@ -29,24 +29,21 @@ from hetufinder.read.images import image_from_raw
 from hetufinder.read.raw import RawImage
 from hetufinder.read.readers import from_memory, read_raw
 
-_KINDS = ("format", "catalog_type", "img_type", "img_format")
+# PyBDSF answers an unknown value of these options with False, and raises for any other.
+_DECLINED_IF_UNKNOWN = ("format", "catalog_type", "img_type", "img_format")
 
 
 def _writer_options(group: Any, given: Mapping[str, Any]) -> Any:
-    """PyBDSF declines an unknown format or type; any other mistake is an error."""
+    """Return the checked options of a writer. An unknown format or type is ``Unavailable``."""
     known = options_of(group)
-    for name, value in given.items():
-        if (full := full_name(name, known)) in _KINDS:
+    for given_name, value in given.items():
+        name = full_name(given_name, known)
+        if name in _DECLINED_IF_UNKNOWN:
             try:
-                known[full].parse(value)
+                known[name].parse(value)
             except InputError as error:
                 raise Unavailable(str(error)) from None
     return from_options(group, parse_all(given, known))
-
-
-def _declined(reason: object) -> bool:
-    print(f"Nothing written. {reason}", file=sys.stderr)
-    return False
 
 
 class Image(Attributes):
@@ -68,10 +65,6 @@ class Image(Attributes):
         if not self.opts["quiet"]:
             print(text.encode(errors="replace").decode())
 
-    @property
-    def _input(self) -> Path:
-        return Path(self.opts["indir"] or "", self.opts["filename"]).expanduser()
-
     def process(self, **opts: Any) -> bool:
         """Run, with these options changed."""
         self.opts.set_opts(opts)
@@ -79,11 +72,13 @@ class Image(Attributes):
             self._raw = None
         self._views = None  # results of other options must not outlive a run that fails
         settings = Settings.from_values(vars(self.opts))
-        folder = Path(self.opts["outdir"] or self._input.parent).expanduser()
-        is_logged = os.path.exists(settings.read.path) if self._raw is None else self.opts["outdir"]  # noqa: PTH110
-        log = RunLog(
-            folder if is_logged else None, self._input.name or "image", self.opts.changed()
-        )
+        folder = Path(self.opts["outdir"] or self._input_path.parent).expanduser()
+        if self._raw is None:
+            is_logged = os.path.exists(settings.read.path)  # noqa: PTH110 - too long a name is False
+        else:  # an image in memory has no folder of its own
+            is_logged = bool(self.opts["outdir"])
+        name = self._input_path.name or "image"
+        log = RunLog(folder if is_logged else None, name, self.opts.changed())
         try:
             with stage_bar(STAGES, quiet=settings.run.quiet) as progress:
                 progress("reading")
@@ -98,6 +93,7 @@ class Image(Attributes):
         return True
 
     def _target(self, outfile: str | None, suffix: str, clobber: bool) -> Path:
+        """Return the path to write: ``outfile``, or PyBDSF's default name with ``suffix``."""
         if outfile == "SAMP":
             raise InputError(
                 "hetufinder cannot send to a SAMP hub. Give outfile the name of a file."
@@ -108,51 +104,65 @@ class Image(Attributes):
         return path
 
     def write_catalog(self, outfile: Any = None, **opts: Any) -> bool | None:
-        """Write one catalogue; see ``CatalogOptions``. False if nothing was written."""
+        """Write one catalogue; see ``CatalogOptions``. Return False if nothing was written."""
         try:
-            options = _writer_options(CatalogOptions, {"outfile": outfile} | opts)
-            findings = self.findings
-            catalogue = Catalogue(findings, options.catalog_type, options)
-            chosen = check_format(options.format, options.catalog_type, findings.image)
-            path = self._target(
-                options.outfile, chosen.suffix.format(options.catalog_type), options.clobber
-            )
-            inputs = [*findings.input_files, *content_inputs(options)]
-            plan = ProductPlan([catalogue_product(path, chosen, catalogue)], inputs).checked()
-            if not len(catalogue.table) and not options.force_output:
-                path.unlink(missing_ok=True)  # an earlier run's must not pass for this one's
-                raise Unavailable("No sources were found. force_output=True writes an empty file.")
-            plan.write(findings)
+            options = self.write_catalog_or_raise({"outfile": outfile} | opts)
         except Unavailable as reason:
-            return _declined(reason)
+            print(f"Nothing written. {reason}", file=sys.stderr)
+            return False
+        return None if options.format == "casabox" else True  # as PyBDSF returns
+
+    def write_catalog_or_raise(self, opts: Mapping[str, Any]) -> CatalogOptions:
+        """Write one catalogue and return the options used, or raise ``Unavailable``."""
+        options: CatalogOptions = _writer_options(CatalogOptions, opts)
+        findings = self.findings
+        catalogue = Catalogue(findings, options.catalog_type, options)
+        file_format = check_format(options.format, options.catalog_type, findings.image)
+        suffix = file_format.suffix.format(options.catalog_type)
+        path = self._target(options.outfile, suffix, options.clobber)
+        inputs = [*findings.input_files, *content_inputs(options)]
+        plan = ProductPlan([catalogue_product(path, file_format, catalogue)], inputs).checked()
+        if not len(catalogue.table) and not options.force_output:
+            path.unlink(missing_ok=True)  # an earlier run's file must not pass for this run's
+            raise Unavailable("No sources were found. force_output=True writes an empty file.")
+        plan.write(findings)
         self._say(f"Wrote {path}")
-        return None if options.format == "casabox" else True
+        return options
 
     def export_image(self, outfile: Any = None, **opts: Any) -> bool:
-        """Write one image; see ``ExportOptions``. False if nothing was written."""
+        """Write one image; see ``ExportOptions``. Return False if nothing was written."""
         try:
-            options = _writer_options(ExportOptions, {"outfile": outfile} | opts)
-            suffix = f"_{options.img_type}.{options.img_format}"
-            path = self._target(options.outfile, suffix, options.clobber)
-            results = self.views.results
-            product = image_product(path, options.img_type, options)
-            ProductPlan([product], results.input_files).checked().write(results)
+            self.export_image_or_raise({"outfile": outfile} | opts)
         except Unavailable as reason:
-            return _declined(reason)
-        self._say(f"Wrote {path}")
+            print(f"Nothing written. {reason}", file=sys.stderr)
+            return False
         return True
+
+    def export_image_or_raise(self, opts: Mapping[str, Any]) -> None:
+        """Write one image, or raise ``Unavailable``."""
+        options = _writer_options(ExportOptions, opts)
+        suffix = f"_{options.img_type}.{options.img_format}"
+        path = self._target(options.outfile, suffix, options.clobber)
+        results = self.views.results
+        product = image_product(path, options.img_type, options)
+        ProductPlan([product], results.input_files).checked().write(results)
+        self._say(f"Wrote {path}")
 
     def show_fit(self, **panels: Any) -> bool:
         """Show the results in a Matplotlib figure; see ``PanelOptions``."""
-        from hetufinder.compat.show_fit import show_panels
-
-        chosen = from_options(PanelOptions, parse_all(panels, options_of(PanelOptions)))
         try:
-            show_panels(self.views.results, chosen)
+            self.show_fit_or_raise(panels)
         except Unavailable as reason:
             print(reason, file=sys.stderr)
             return False
         return True
+
+    def show_fit_or_raise(self, panels: Mapping[str, Any]) -> None:
+        """Show the results, or raise ``Unavailable``."""
+        from hetufinder.compat.show_fit import show_panels
+
+        chosen = from_options(PanelOptions, parse_all(panels, options_of(PanelOptions)))
+        show_panels(self.views.results, chosen)
 
     def set_pars(self, **opts: Any) -> bool:
         self.opts.set_opts(opts)
@@ -163,9 +173,8 @@ class Image(Attributes):
             print(f"{name:<26}{self.opts[name]!r:<14} {option.help}")
 
     def _save_file(self, name: Any) -> Path:
-        return Path(
-            name or f"{self._input if self.opts['filename'] else 'image'}.pybdsf.sav"
-        ).expanduser()
+        stem = self._input_path if self.opts["filename"] else "image"
+        return Path(name or f"{stem}.pybdsf.sav").expanduser()
 
     def save_pars(self, savefile: Any = None) -> None:
         path = self._save_file(savefile)
@@ -183,15 +192,14 @@ class Image(Attributes):
         self._say(f"Wrote {path}")
 
     def load_pars(self, loadfile: Any = None) -> bool:
-        """From a save file or a dict. The current ``filename`` stays."""
-        loaded = (
-            own_keys(loadfile)
-            if isinstance(loadfile, Mapping)
-            else load_options(self._save_file(loadfile))
-        )
-        self.opts.set_opts(
-            {n: value for n, value in loaded.items() if n not in ("filename", "indir")}
-        )
+        """Load options from a save file or a dict. The current ``filename`` stays."""
+        if isinstance(loadfile, Mapping):
+            loaded = own_keys(loadfile)
+        else:
+            loaded = load_options(self._save_file(loadfile))
+        loaded.pop("filename", None)
+        loaded.pop("indir", None)
+        self.opts.set_opts(loaded)
         return True
 
 

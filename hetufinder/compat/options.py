@@ -66,7 +66,7 @@ class PanelOptions:
 
 @dataclass(frozen=True)
 class ArchiveOptions:
-    """Files that the Python call writes by itself"""
+    """Files that process_image writes by itself, in Python and in the shell"""
 
     outdir: str | None = option(
         None, text, "Folder for the log and output_all; None is the input's."

@@ -20,7 +20,11 @@ KNOWN = (
     | IGNORED_PYBDSF_OPTIONS
 )
 
-_MAX_VALUES = 10**6
+# The options that PyBDSF keeps as lists, where hetufinder has tuples.
+_LISTS = {name for name, option in KNOWN.items() if option.default == ()}
+_LISTS |= {"src_ra_dec", "frequency_sp", "beam_spectrum"}
+
+_MAX_VALUES = 10**6  # in a save file
 
 
 class Opts:
@@ -37,17 +41,18 @@ class Opts:
         return vars(self)[name]
 
     def set_opts(self, given: Mapping[str, Any]) -> None:
-        """All of them or, if one is wrong, none."""
+        """Set all the options in ``given``, or none if one is wrong."""
         vars(self).update(parse_all(given, KNOWN))
 
     def to_dict(self) -> dict[str, Any]:
-        """With lists where PyBDSF has lists."""
+        """Return every option, as a list where PyBDSF has a list."""
         return {
             name: list(value) if name in _LISTS and value is not None else value
             for name, value in vars(self).items()
         }
 
     def changed(self) -> dict[str, Any]:
+        """Return the options that are not at their defaults."""
         return {
             name: value
             for name, value in self.to_dict().items()
@@ -55,16 +60,13 @@ class Opts:
         }
 
 
-_LISTS = {name for name, option in KNOWN.items() if option.default == ()}
-_LISTS |= {"src_ra_dec", "frequency_sp", "beam_spectrum"}
-
-
 def own_keys(given: Mapping[Any, Any]) -> dict[str, Any]:
-    """Dicts and save files may hold keys of other programs."""
+    """Return the known options in a dict or save file, which may hold other programs' too."""
     return {name: value for name, value in given.items() if name in KNOWN}
 
 
 def is_save_file(path: Path) -> bool:
+    """Return whether a file begins as a pickled dict of protocol 0 does."""
     try:
         with path.open("rb") as file:
             return file.read(3) == b"(dp"
@@ -80,13 +82,14 @@ class _PlainUnpickler(pickle.Unpickler):
 
 
 def _check_plain(raw: bytes) -> None:
+    """Refuse a later protocol, and an index so large that the unpickler would fill memory."""
     for opcode, argument, _ in pickletools.genops(raw):
         if opcode.proto > 0 or (opcode.name == "PUT" and int(argument or 0) > len(raw)):
             raise pickle.UnpicklingError("it is not a plain, protocol-0 pickle")
 
 
 def _check_size(stored: Any) -> None:
-    """Shared references can make a small file stand for an endless value."""
+    """Refuse too many values. By shared references, a small file can hold endlessly many."""
     if not isinstance(stored, dict):
         raise pickle.UnpicklingError("it does not hold a dict")
     pending: list[Any] = [stored]
@@ -98,6 +101,7 @@ def _check_size(stored: Any) -> None:
 
 
 def load_options(path: Path) -> dict[str, Any]:
+    """Return the options in a save file, without running any code that the file names."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_PARSET_BYTES + 1)
@@ -123,6 +127,7 @@ def load_options(path: Path) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
+    """Return ``value`` in built-in types, which any program can unpickle."""
     if isinstance(value, list | tuple):
         return type(value)(map(_plain, value))
     if hasattr(value, "tolist"):
@@ -131,6 +136,7 @@ def _plain(value: Any) -> Any:
 
 
 def pickled_options(opts: Opts) -> bytes:
+    """Return the contents of a save file that PyBDSF can load too."""
     values = {name: _plain(value) for name, value in opts.to_dict().items()}
     if values["flag_maxsize_bm"] is None:
         del values["flag_maxsize_bm"]  # PyBDSF takes only a number for it

@@ -15,7 +15,8 @@ COMPILING = "Compiling for this machine. That happens once, and takes about a mi
 
 class _CompileNotice(event.Listener):
     def __init__(self, say: Callable[[str], object]) -> None:
-        self.say, self.said = say, False
+        self.say = say
+        self.said = False
 
     def on_start(self, event: event.Event) -> None:
         if not self.said:
@@ -29,18 +30,25 @@ class _CompileNotice(event.Listener):
 def compile_notice(
     *, quiet: bool, say: Callable[..., object] = print
 ) -> AbstractContextManager[Any]:
-    """Within it, the first kernel to be compiled says so."""
-    listener = _CompileNotice(lambda text: quiet or say(text, file=sys.stderr))
+    """Return a context in which the first kernel to be compiled prints a notice."""
+
+    def say_unless_quiet(text: str) -> None:
+        if not quiet:
+            say(text, file=sys.stderr)
+
+    listener = _CompileNotice(say_unless_quiet)
     return event.install_listener("numba:compile", listener)
 
 
 def _bar(**style: Any) -> Any:
-    """On a terminal only; without tqdm's monitor thread and process lock, which outlive it."""
+    """Return a progress bar, which is drawn only on a terminal."""
     from tqdm import tqdm
 
-    return type("Bar", (tqdm,), {"monitor_interval": 0, "_lock": threading.RLock()})(
-        leave=False, disable=None, **style
-    )
+    class Bar(tqdm):  # without tqdm's monitor thread and process lock, which outlive a bar
+        monitor_interval = 0
+        _lock = threading.RLock()
+
+    return Bar(leave=False, disable=None, **style)
 
 
 @contextmanager
@@ -60,7 +68,7 @@ def counting(unit: str, *, quiet: bool) -> Iterator[Callable[[int, int], None]]:
 
 @contextmanager
 def stage_bar(stages: Sequence[str], *, quiet: bool) -> Iterator[Callable[[str], None]]:
-    """A function to call with the name of each stage as it begins."""
+    """Yield a function to call with the name of each stage as it begins."""
     if quiet:
         yield lambda stage: None
         return

@@ -28,6 +28,5 @@ def register_as_bdsf() -> None:
         )
     sys.path[:] = [_ALIAS, *(folder for folder in sys.path if folder != _ALIAS)]
     inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        [_ALIAS, *(f for f in inherited if f not in ("", _ALIAS))]
-    )
+    others = [folder for folder in inherited if folder not in ("", _ALIAS)]
+    os.environ["PYTHONPATH"] = os.pathsep.join([_ALIAS, *others])

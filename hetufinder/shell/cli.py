@@ -33,6 +33,7 @@ tasks:"""
 
 
 def summary_of(name: str) -> str:
+    """Return the first line of a task's description, or why the task cannot be loaded."""
     try:
         return load_task(name).description.partition("\n")[0]
     except InputError as error:
@@ -40,10 +41,12 @@ def summary_of(name: str) -> str:
 
 
 def _layers(words: Sequence[str]) -> list[list[Setting]]:
-    """Later parsets override earlier ones, and ``key=value`` overrides them all."""
-    layers, typed = [], []
+    """Return the settings of each parset, then those typed. A later layer overrides an earlier."""
+    layers = []
+    typed = []
     for word in words:
-        if match := re.fullmatch(r"(?:--)?([A-Za-z_][\w.]*)=(.*)", word, re.DOTALL):
+        match = re.fullmatch(r"(?:--)?([A-Za-z_][\w.]*)=(.*)", word, re.DOTALL)
+        if match:
             typed.append(setting(match[1], match[2], ""))
         elif word.lower().endswith(_IMAGE_ENDINGS) or Path(word).is_dir():
             typed.append(Setting("", "filename", word, ""))
@@ -56,17 +59,24 @@ def _layers(words: Sequence[str]) -> list[list[Setting]]:
     return [*layers, typed]
 
 
-def _parsets(names: Sequence[str]) -> None:
+def _list_parsets() -> None:
+    for name, path in shipped_parsets().items():
+        first_line = path.read_text(encoding="utf-8").splitlines()[0]
+        print(f"{name:<20}{first_line.lstrip('# ')}")
+
+
+def _copy_parsets(names: Sequence[str]) -> None:
     shipped = shipped_parsets()
-    for name in (full_name(name, shipped, "parset") for name in names):
+    for given_name in names:
+        name = full_name(given_name, shipped, "parset")
         if Path(name).exists():
             raise InputError(f"{name} exists here, and is kept.")
-        print(f"wrote {shutil.copyfile(shipped[name], name)}")
-    for name, path in () if names else shipped.items():
-        print(f"{name:<20}{path.read_text(encoding='utf-8').splitlines()[0].lstrip('# ')}")
+        shutil.copyfile(shipped[name], name)
+        print(f"wrote {name}")
 
 
 def _prepare_script(words: Sequence[str]) -> str:
+    """Set up the arguments and imports as ``python SCRIPT`` would, and return the script."""
     if not words or not Path(words[0]).is_file():
         raise InputError("Name a Python script that exists: hetufinder run SCRIPT.py [ARGS]")
     sys.argv = list(words)
@@ -75,31 +85,36 @@ def _prepare_script(words: Sequence[str]) -> str:
     return words[0]
 
 
-def _do(name: str, words: Sequence[str]) -> None:
+def _run_command(name: str, words: Sequence[str]) -> None:
     if name in _HELP and not words:
         print(_USAGE, *(f"  {name:<15}{summary_of(name)}" for name in task_names()), sep="\n")
     elif name in _HELP or set(words) & set(_HELP):
         print(load_task(words[0] if name in _HELP else name).__doc__)
     elif name == "--version":
         print(f"hetufinder {__version__}")
+    elif name == "parsets" and words:
+        _copy_parsets(words)
     elif name == "parsets":
-        _parsets(words)
+        _list_parsets()
     else:
-        chain = name.endswith(".parset")
-        for task, values in plan(_layers([name] * chain + [*words]), None if chain else name):
+        if name.endswith(".parset"):
+            steps = plan(_layers([name, *words]))
+        else:
+            steps = plan(_layers(words), only=name)
+        for task, values in steps:
             task.run(values)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
     words = sys.argv[1:] if arguments is None else arguments
     if not words:
         from hetufinder.shell.interactive import open_shell
 
-        open_shell()
-        return 0
+        return open_shell()
     try:
         if words[0] != "run":
-            _do(words[0], words[1:])
+            _run_command(words[0], words[1:])
             return 0
         script = _prepare_script(words[1:])
     except (RuntimeError, OSError) as error:
@@ -116,10 +131,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def command() -> int:
-    """``main`` as a whole process, most of whose objects are those of its libraries.
+    """Run ``main`` as a whole process, with less garbage collection where that is safe.
 
-    They are collected seldom, and not at the exit. That would skip the finalisers of other people's
-    objects too, so it is done only if none of their code has run.
+    Most objects belong to libraries and live to the end, so collecting seldom, and not at exit,
+    saves time. That would also skip the finalisers of a plugin's or a user's objects, so it is
+    done only when no such code runs.
     """
     foreign = [one for one in plugins("tasks").values() if not one.module.startswith("hetutasks.")]
     if foreign or plugins("formats") or sys.argv[1:2] in ([], ["run"]):

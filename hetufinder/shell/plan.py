@@ -8,7 +8,7 @@ orders them. Settings outside any step go to each step that has such an option, 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from hetufinder.core.errors import MAX_PARSET_BYTES, InputError
@@ -24,7 +24,8 @@ Step = tuple[Task, Values]
 
 
 @contextmanager
-def _at(setting: Setting) -> Iterator[None]:
+def _errors_located_at(setting: Setting) -> Iterator[None]:
+    """Put the file and line of ``setting`` before the message of any mistake in the block."""
     try:
         yield
     except (InputError, ValueError) as error:
@@ -37,33 +38,37 @@ def _key(setting: Setting) -> str:
 
 
 def _expanded(setting: Setting, texts: dict[str, str]) -> Setting:
+    """Return ``setting`` with each ``${name}`` replaced by that setting's text."""
     value = setting.text
-    with _at(setting):
+    with _errors_located_at(setting):
         for _ in range(_MAX_REFERENCES):
             if len(value) > MAX_PARSET_BYTES:
                 break
-            if not (match := _REFERENCE.search(value)):
+            match = _REFERENCE.search(value)
+            if not match:
                 return setting._replace(text=value)
             meant = texts[full_name(match[1].lower(), texts, "setting")]
             value = value[: match.start()] + meant + value[match.end() :]
         raise InputError(f"{setting.name} refers to itself.")
 
 
-def _tasks(settings: Sequence[Setting], only: str | None) -> tuple[dict[str, Task], list[str]]:
-    """The task of each step, and the steps to run."""
-    firsts = {one.step: one for one in reversed(settings) if one.step}
+def _tasks(
+    settings: Sequence[Setting], only: str | None, load: Callable[[str], Task]
+) -> tuple[dict[str, Task], list[str]]:
+    """Return the task of each step, and the names of the steps to run, in order."""
+    first_settings = {one.step: one for one in reversed(settings) if one.step}
     types = {one.step: one for one in settings if one.step and one.name == "type"}
     tasks = {}
     for step in dict.fromkeys(one.step for one in settings if one.step):
-        with _at(types.get(step, firsts[step])):
-            tasks[step] = load_task(types[step].text if step in types else step)
+        with _errors_located_at(types.get(step, first_settings[step])):
+            tasks[step] = load(types[step].text if step in types else step)
     order = list(tasks)
     for listed in (one for one in settings if _key(one) == "steps"):
-        with _at(listed):
+        with _errors_located_at(listed):
             order = [name.lower() for name in many(text)(listed.text)]
-            tasks |= {name: load_task(name) for name in order if name not in tasks}
+            tasks |= {name: load(name) for name in order if name not in tasks}
     if only:
-        wanted = load_task(only)
+        wanted = load(only)
         if order and not any(tasks[name] is wanted for name in order):
             raise InputError(f"The parset is for {', '.join(order)}, not for {wanted.__name__}.")
         order = [name for name in order if tasks[name] is wanted] or [only]
@@ -73,11 +78,16 @@ def _tasks(settings: Sequence[Setting], only: str | None) -> tuple[dict[str, Tas
     return tasks, order
 
 
-def plan(layers: Sequence[Sequence[Setting]], only: str | None = None) -> list[Step]:
+def plan(
+    layers: Sequence[Sequence[Setting]],
+    only: str | None = None,
+    *,
+    load: Callable[[str], Task] = load_task,
+) -> list[Step]:
     """Return the steps to run, or with ``only`` those of that task. Later layers override."""
     settings = [one for layer in layers for one in layer]
     texts = {_key(one): one.text for one in settings}
-    tasks, order = _tasks([_expanded(one, texts) for one in settings], only)
+    tasks, order = _tasks([_expanded(one, texts) for one in settings], only, load)
     known = {name for task in tasks.values() for name in task.options}
     variables = {name.lower() for one in settings for name in _REFERENCE.findall(one.text)} - known
 
@@ -90,7 +100,7 @@ def plan(layers: Sequence[Sequence[Setting]], only: str | None = None) -> list[S
         options = [_expanded(one, texts) for one in layer if is_option(one)]
         seen: dict[str, Setting] = {}
         for one in sorted(options, key=lambda one: bool(one.step)):  # a step's own come last
-            with _at(one):
+            with _errors_located_at(one):
                 name = full_name(one.name, tasks[one.step].options if one.step else sorted(known))
                 earlier = seen.setdefault(f"{one.step}.{name}", one)
                 for step, task in tasks.items():

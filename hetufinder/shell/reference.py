@@ -13,22 +13,36 @@ from hetufinder.pipeline.settings import (
     STAGE_SETTINGS,
     StopSettings,
 )
-from hetufinder.shell.tasks import load_task
+from hetufinder.shell.tasks import load_task, without
 
 
 def _section(title: str, options: Iterable[Option], lead: str = "") -> Iterator[str]:
-    yield from (
-        f"## {title}",
-        "",
-        *[lead, ""] * bool(lead),
-        "| Option | Default | Unit | Meaning |",
-        "|---|---|---|---|",
-    )
-    yield from (f"| `{o.name}` | `{o.default!r}` | {o.unit} | {o.help} |" for o in options)
+    """Yield the lines of a heading, an optional paragraph and a table of options."""
+    yield from (f"## {title}", "")
+    if lead:
+        yield from (lead, "")
+    yield "| Option | Default | Unit | Meaning |"
+    yield "|---|---|---|---|"
+    for option in options:
+        yield f"| `{option.name}` | `{option.default!r}` | {option.unit} | {option.help} |"
     yield ""
 
 
+def _task_section(name: str) -> Iterator[str]:
+    """Yield a task's section, which does not repeat the options of source finding."""
+    task = load_task(name)
+    options = task.options
+    lead = task.description
+    if "thresh_pix" in options:
+        options = without(
+            options, *FINDING_OPTIONS, *options_of(StopSettings), *IGNORED_PYBDSF_OPTIONS
+        )
+        lead += " It also takes the options of source finding, above."
+    yield from _section(f"Task {name}", options.values(), lead)
+
+
 def reference() -> Iterator[str]:
+    """Yield the lines of docs/options.md."""
     yield from ("# Options", "", "Written by `python -m hetufinder.shell.reference`.", "")
     for group in (
         *STAGE_SETTINGS,
@@ -39,16 +53,9 @@ def reference() -> Iterator[str]:
         PanelOptions,
     ):
         yield from _section(group.__doc__ or "", options_of(group).values())
-    finding = FINDING_OPTIONS | options_of(StopSettings) | IGNORED_PYBDSF_OPTIONS
-    for name, point in sorted(plugins("tasks").items()):
-        if point.module.startswith("hetutasks."):
-            task = load_task(name)
-            shared = "thresh_pix" in task.options
-            own = [o for o in task.options.values() if not (shared and o.name in finding)]
-            lead = (
-                task.description + " It also takes the options of source finding, above." * shared
-            )
-            yield from _section(f"Task {name}", own, lead)
+    for name, entry_point in sorted(plugins("tasks").items()):
+        if entry_point.module.startswith("hetutasks."):
+            yield from _task_section(name)
     yield from (
         "## Accepted without effect",
         "",

@@ -29,6 +29,7 @@ def run_with_report(run: Callable[..., Run], values: TaskValues) -> Run:
 
 
 def find_with_progress(image: RadioImage, settings: Settings) -> Findings:
+    """Find the sources under a progress bar, and print the warnings."""
     with stage_bar(STAGES, quiet=settings.run.quiet) as progress:
         findings = cast(Findings, run_stages(image, settings, progress))
     say(vars(settings.run), *(f"Warning: {warning}" for warning in findings.warnings))
@@ -37,7 +38,9 @@ def find_with_progress(image: RadioImage, settings: Settings) -> Findings:
 
 def say(values: Mapping[str, Any], *lines: str) -> None:
     """Print some lines, unless the task was asked to be quiet."""
-    for line in () if values.get("quiet") else lines:
+    if values.get("quiet"):
+        return
+    for line in lines:
         print(line.encode(errors="replace").decode())
 
 

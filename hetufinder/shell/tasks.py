@@ -43,7 +43,7 @@ class TaskValues(Values):
 
 
 class Task:
-    """Calling it checks the options and runs it. Only the first may be given by position.
+    """A function with defined options. A call checks them; only the first may be positional.
 
     ``output`` is the default of its ``outdir`` or ``outfile``, with {} for the image's name.
     """
@@ -51,12 +51,15 @@ class Task:
     def __init__(
         self, work: Callable[[TaskValues], Any], options: Mapping[str, Option], output: str
     ) -> None:
-        self.work, self.options, self.output, self.__name__ = work, options, output, work.__name__
+        self.work = work
+        self.options = options
+        self.output = output
+        self.__name__ = work.__name__
         self.description = inspect.getdoc(work) or ""
         self.__doc__ = f"{self.description}\n\n{self.option_help()}"
         first, *rest = (
-            inspect.Parameter(o.name, inspect.Parameter.KEYWORD_ONLY, default=o.default)
-            for o in options.values()
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
+            for name, option in options.items()
         )
         self.__signature__ = inspect.Signature(
             [first.replace(kind=first.POSITIONAL_OR_KEYWORD), *rest]
@@ -70,14 +73,16 @@ class Task:
         """Run with checked values. The parset that repeats the run is saved beside its output."""
         values = TaskValues(given)
         base = base_name(values["filename"]) if values.get("filename") else ""
-        where = next((name for name in ("outdir", "outfile") if name in self.options), None)
-        if where:
-            values[where] = (
-                values.get(where) or self.output.format(base) or self.options[where].default
+        output_option = next((name for name in ("outdir", "outfile") if name in self.options), None)
+        if output_option:
+            values[output_option] = (
+                values.get(output_option)
+                or self.output.format(base)
+                or self.options[output_option].default
             )
-        if where and values[where]:
-            stem = values[where]
-            if where == "outdir":
+        if output_option and values[output_option]:
+            stem = values[output_option]
+            if output_option == "outdir":
                 stem = Path(stem, f"{base}.{self.__name__}".lstrip("."))
             values.parsets = [Path(f"{stem}.used.parset").expanduser()]
         try:
@@ -93,12 +98,18 @@ class Task:
             save_record(path, self.__name__, self.options, values)
 
     def option_help(self) -> str:
-        return "\n".join(
-            f"  {o.name} = {o.default!r}{f'  [{o.unit}]' if o.unit else ''}\n"
-            + textwrap.fill(o.help, 88, initial_indent=" " * 6, subsequent_indent=" " * 6)
-            for o in self.options.values()
-            if not o.is_ignored
-        )
+        """Return the name, default, unit and meaning of each option that has an effect."""
+        indent = " " * 6
+        lines = []
+        for one in self.options.values():
+            if one.is_ignored:
+                continue
+            unit = f"  [{one.unit}]" if one.unit else ""
+            lines.append(f"  {one.name} = {one.default!r}{unit}")
+            lines.append(
+                textwrap.fill(one.help, 88, initial_indent=indent, subsequent_indent=indent)
+            )
+        return "\n".join(lines)
 
 
 def task(

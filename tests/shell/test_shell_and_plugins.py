@@ -44,7 +44,8 @@ def hetufinder():
     Path("site/example.py").write_text(PLUGIN)
     Path("site/example-1.dist-info/METADATA").write_text("Name: example\nVersion: 1\n")
     Path("site/example-1.dist-info/entry_points.txt").write_text(ENTRY_POINTS)
-    env = os.environ | {"PYTHONPATH": "site", "IPYTHONDIR": "ipython"}
+    search_path = os.pathsep.join(filter(None, ["site", os.environ.get("PYTHONPATH")]))
+    env = os.environ | {"PYTHONPATH": search_path, "IPYTHONDIR": "ipython"}
 
     def call(*words, typed=""):
         done = subprocess.run(
