@@ -1,6 +1,7 @@
 """What PyBDSF's callers rely on."""
 
 import gc
+import json
 import multiprocessing
 import os
 import pickle
@@ -175,7 +176,10 @@ def test_output_all_replaces_only_its_own_files():
         for p in Path("field_pybdsf_a").rglob("*")
         if p.is_file()
     }
-    assert len(names) == 22
+    # The record lists what the next run may remove, and the user's file is not in it.
+    recorded = json.loads(Path("field_pybdsf_a/.products.json").read_text())["files"]
+    assert len(recorded) == 21
+    assert names == {*recorded, ".products.json", "catalogues/mine.txt"}
     assert {
         "catalogues/mine.txt",
         "background/field.pybdsf.norm_I.fits",
