@@ -74,15 +74,13 @@ def associate(values: TaskValues) -> tuple[Table, Table]:
     ]
     # Every mistake in the catalogue or the names is found before the image is searched.
     plan = ProductPlan(products, [catalogue_file, *settings.all_input_files()]).checked()
-    tables.check_table_name(outfile)
-    tables.check_table_name(sources_outfile)
     catalogue = tables.read_table(catalogue_file, keep_text=True)
     columns = ForeignColumns(
         options.ra_column, options.dec_column, options.flux_column, options.flux_unit
     )
     positions = component_positions(catalogue, columns)
     flux_jy = component_fluxes_jy(catalogue, columns)
-    tables.encode_table(as_written(catalogue), outfile)
+    tables.encode_table(as_written(catalogue), outfile)  # refuses columns that outfile cannot hold
 
     findings = find_with_progress(read_image(None, settings.read), settings)
     components, sources = associated_tables(findings.measurement, catalogue, positions, flux_jy)

@@ -41,14 +41,12 @@ def classify(values: TaskValues) -> Table:
     from hetufinder.output.writing import ProductPlan, table_product
     from hetufinder.pipeline.classify import classify_files
     from hetufinder.read.inputs import expand_inputs
-    from hetufinder.read.tables import check_table_name
     from hetufinder.shell.reporting import say
 
     options = from_options(ClassifyOptions, values)
     network = from_options(NetworkSettings, values)
     paths = expand_inputs(options.inputs)
     outfile = Path(options.outfile).expanduser()
-    check_table_name(outfile)
     other_inputs = [
         Path(name).expanduser() for name in (*options.inputs, network.hetu_model) if name
     ]

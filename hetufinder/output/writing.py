@@ -192,11 +192,15 @@ def check_writable(folder: Path) -> None:
 
 
 def table_product(path: Path, table_of: Callable[[Any], Any]) -> Product:
-    """Return the product that is a user's table, in the format that its name asks for."""
+    """Return the product that is a user's table, in the format that its name asks for.
+
+    A name that cannot take a table is refused now, before any work is done.
+    """
+    from hetufinder.read.tables import check_table_name, write_table
+
+    check_table_name(path)
 
     def write(draft: Path, results: Any) -> None:
-        from hetufinder.read.tables import write_table
-
         write_table(draft, table_of(results), path)
 
     return Product(path, write)

@@ -13,7 +13,7 @@ from astropy.io import fits
 from hetufinder.core.arrays import Array
 from hetufinder.core.errors import InputError, check_size
 from hetufinder.read.beams import beam_or_none
-from hetufinder.read.gzipped import GZIP_MAGIC, unpack_fits
+from hetufinder.read.gzipped import is_gzipped, unpack_fits
 from hetufinder.read.header import tidied
 from hetufinder.read.quiet import caught_warnings
 from hetufinder.read.raw import RawImage
@@ -78,9 +78,7 @@ def from_hdus(hdus: fits.HDUList, name: str) -> RawImage:
 
 
 def _open_and_read(path: Path) -> RawImage:
-    with path.open("rb") as file:
-        is_gzipped = file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
-    source = unpack_fits(path) if is_gzipped else path
+    source = unpack_fits(path) if is_gzipped(path) else path
     with caught_warnings() as complaints:
         try:
             with fits.open(source, do_not_scale_image_data=True, uint=False) as hdus:

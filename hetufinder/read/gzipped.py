@@ -14,8 +14,7 @@ from pathlib import Path
 
 from hetufinder.core.errors import check_size
 
-GZIP_MAGIC = b"\x1f\x8b"
-
+_GZIP_START = b"\x1f\x8b"
 _BLOCK_BYTES = 2880
 _CARD_BYTES = 80
 _CHUNK_BYTES = 1 << 20
@@ -46,6 +45,11 @@ class _Header:
     @property
     def is_image(self) -> bool:
         return self.text.startswith((b"SIMPLE", b"XTENSION= 'IMAGE")) and len(self.axes) >= 2
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_GZIP_START)) == _GZIP_START
 
 
 def _read_header(stream: gzip.GzipFile) -> _Header | None:

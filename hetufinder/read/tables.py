@@ -15,6 +15,7 @@ from astropy.io import fits
 from astropy.table import Column, MaskedColumn, Table
 
 from hetufinder.core.errors import InputError
+from hetufinder.read.gzipped import is_gzipped
 from hetufinder.read.text_tables import HAS_UNITS_LINE, parse_text_table
 
 _CSV = "ascii.csv"
@@ -31,7 +32,6 @@ _FORMAT_OF_ENDING = {
 _OTHER_FORMATS = ".xls .xlsx .ods .parquet .h5 .hdf5 .json .html .png .fz .bz2 .xz .zip".split()  # noqa: SIM905
 _FITS_START = b"SIMPLE  ="
 _PNG_START = b"\x89PNG"
-_GZIP_START = b"\x1f\x8b"
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # A leading zero, or more digits than an integer holds, marks an identifier.
 _INTEGER = re.compile(r"0|[-+]?[1-9][0-9]{0,17}")
@@ -53,9 +53,7 @@ def is_plain_text(path: Path) -> bool:
 
 
 def _open(path: Path, mode: str, **how: Any) -> Any:
-    with path.open("rb") as file:
-        is_gzipped = file.read(2) == _GZIP_START
-    return gzip.open(path, mode, **how) if is_gzipped else path.open(mode, **how)
+    return gzip.open(path, mode, **how) if is_gzipped(path) else path.open(mode, **how)
 
 
 def _first_bytes(path: Path) -> bytes:
