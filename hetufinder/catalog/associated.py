@@ -8,6 +8,7 @@ from astropy.table import Table, vstack
 
 from hetufinder.associate.physical import PhysicalSources
 from hetufinder.catalog.crossmatch import find_owners, largest_sizes_deg
+from hetufinder.catalog.descriptions import describe_columns
 from hetufinder.catalog.measurement import Measurement
 from hetufinder.catalog.physical_list import hetu_table
 from hetufinder.core.arrays import Floats, Ints
@@ -93,4 +94,4 @@ def associated_tables(
     owning = _owning_sources(measurement, owner, flux_jy)
     sources = vstack([owning, _lone_components(lone_positions, flux_jy[is_lone])])
     sources.meta.update(EQUINOX=geometry.equinox, RADESYS=geometry.frame.name.upper())
-    return _with_owners(catalogue, physical, owner), sources
+    return _with_owners(catalogue, physical, owner), describe_columns(sources)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hetufinder.catalog.descriptions import describe_columns
 from hetufinder.core.arrays import Array, Floats
 from hetufinder.sky.image import RadioImage
 
@@ -66,10 +67,11 @@ class Columns:
         return Columns(columns, self.units)
 
     def to_qtable(self) -> QTable:
-        """Return a copy as the table that users get, with units on its columns."""
+        """Return a copy as the table that users get, with units, descriptions and UCDs."""
         from astropy.table import QTable
 
-        return QTable(self.columns, units={name: unit for name, unit in self.units.items() if unit})
+        units = {name: unit for name, unit in self.units.items() if unit}
+        return describe_columns(QTable(self.columns, units=units))
 
 
 def sexagesimal(

@@ -24,6 +24,7 @@ from hetufinder.sky.gaussians import PEAK, X, Y, ellipse_of
 from hetufinder.sky.image import RadioImage
 
 PIXEL_SHAPES = ("Maj_pix", "Min_pix", "PA_pix")
+PIXEL_COLUMNS = ("Xposn", "E_Xposn", "Yposn", "E_Yposn", *PIXEL_SHAPES)
 
 
 def pybdsf_columns(table: Columns) -> list[str]:

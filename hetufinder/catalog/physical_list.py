@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hetufinder.catalog.columns import Columns, sexagesimal
+from hetufinder.catalog.columns import Columns
 from hetufinder.catalog.component_lists import add_pixel_columns
 from hetufinder.catalog.measurement import Measurement
+from hetufinder.catalog.names import source_names
 from hetufinder.catalog.on_sky import OnSky
 from hetufinder.core.arrays import Array, Ints
 from hetufinder.sky.classes import DIFFUSE
@@ -24,15 +25,6 @@ _DIFFUSE_FROM_HETU = {
     "E_Total_flux": "err_int_flux", "Maj": "major", "Min": "minor", "PA": "pa",
     "Mask_box": "box", "Mask": "mask",
 }  # fmt: skip
-
-
-def source_name(ra_deg: float, dec_deg: float) -> str:
-    """Return JHHMMSS+DDMMSS for a J2000 position, cut off and not rounded, as the IAU asks."""
-    if np.isnan(ra_deg):
-        return "unplaced"
-    _, hours, minutes, seconds = sexagesimal(ra_deg / 15, 6, wrap=24)
-    sign, degrees, arcmin, arcsec = sexagesimal(dec_deg, 6)
-    return f"J{hours:02}{minutes:02}{int(seconds):02}{sign}{degrees:02}{arcmin:02}{int(arcsec):02}"
 
 
 def run_lengths(masks: PixelSets) -> list[str]:
@@ -98,8 +90,7 @@ def hetu_table(measurement: Measurement) -> Columns:
     masks = physical.masks
     table = Columns()
     sky = OnSky(rows, geometry)
-    names = map(source_name, *geometry.in_j2000().to_sky(*physical.xy.T))
-    table.add("source_name", np.array(list(names), str))
+    table.add("source_name", source_names(*geometry.in_j2000().to_sky(*physical.xy.T)))
     table.add("image_filename", np.full(len(rows), measurement.image.name))
     table.add("label", physical.label)
     table.add("score", physical.score)

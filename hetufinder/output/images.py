@@ -108,6 +108,5 @@ def _write_planes(path: Path, cards: fits.Header, leading: tuple[int, int], plan
     rows = max(_BAND_PIXELS // plane.shape[1], 1)
     starts = list(range(0, len(plane), rows)) * math.prod(leading)
     with path.open("wb") as file:
-        write_hdu(
-            file, header, (plane[first : first + rows].astype(">f4", "C").data for first in starts)
-        )
+        bands = (plane[first : first + rows].astype(">f4", "C").data for first in starts)
+        write_hdu(file, header.tostring(), bands)

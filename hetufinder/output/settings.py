@@ -9,7 +9,7 @@ from hetufinder.core.parsers import boolean, choice, integer, many, text
 from hetufinder.core.plugins import plugins
 
 CATALOG_TYPES = ("gaul", "srl", "hetu")
-FORMATS = ("fits", "ascii", "csv", "bbs", "ds9", "kvis", "star", "casabox", "sagecal")
+FORMATS = ("fits", "ascii", "csv", "bbs", "ds9", "kvis", "star", "casabox", "sagecal", "votable")
 IMAGE_TYPES = (
     "ch0", "rms", "mean", "island_mask", "gaus_model", "gaus_resid", "pi",
     "source_mask", "sky_model", "sky_resid",

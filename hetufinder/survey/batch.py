@@ -59,7 +59,8 @@ def batch_jobs(values: Values) -> list[ImageJob]:
     for name, files in named_files(shared, BATCH_OPTIONS).items():
         # One that is not here is looked for beside each image.
         if BATCH_OPTIONS[name].input_file != "beside" and files[0].exists():
-            shared[name] = str(files[0].absolute())
+            absolute = tuple(str(file.absolute()) for file in files)
+            shared[name] = absolute[0] if isinstance(shared[name], str) else absolute
     shared["ncores"] = cores_for(settings.run.ncores) if len(paths) == 1 else 1
     model = model_hash(settings.network)
     jobs = []

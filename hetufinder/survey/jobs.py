@@ -22,7 +22,7 @@ from hetufinder.survey.merging import ImageCatalogue
 from hetufinder.survey.settings import BATCH_OPTIONS
 from hetufinder.survey.single import changed_options, process_file
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
 _NO_EFFECT_ON_RESULTS = ("outdir", "ncores", "quiet", "tile_size", "hetu_model")
 
 

@@ -13,6 +13,8 @@ from astropy.io import fits
 from astropy.wcs import WCS
 
 from hetufinder.catalog.columns import Columns
+from hetufinder.catalog.component_lists import PIXEL_COLUMNS
+from hetufinder.catalog.names import made_unique
 from hetufinder.catalog.physical_list import decoded
 from hetufinder.catalog.tables import catalogue_columns
 from hetufinder.core.arrays import Flags, Ints
@@ -51,8 +53,7 @@ class ImageCatalogue:
         geometry = findings.image.geometry.in_j2000()
         table = catalogue_columns(findings.measurement.in_frame_of(geometry), "hetu")
         table.add("image_filename", np.full(len(table), filename))
-        names = list(table.columns)
-        names = names[: names.index("Hetu_id") + 1]  # only pictures have those that follow
+        names = [name for name in table.columns if name not in PIXEL_COLUMNS]
         return cls(
             columns={name: table[name].tolist() for name in names},
             units={name: table.units[name] for name in names},
@@ -113,12 +114,13 @@ def merged_catalogue(catalogues: Sequence[ImageCatalogue]) -> Columns:
 
     A copy that no edge cuts wins, then a whole galaxy over a part of it, then the lower noise.
     """
-    types = {"mask": object, "Hetu_id": int}
+    types = {"mask": object, "Hetu_id": int, "Flags": int}
     types |= dict.fromkeys(("source_name", "image_filename", "label", "box"), str)
     table = Columns()
     for name, unit in catalogues[0].units.items():
         values = [value for one in catalogues for value in one.columns[name]]
-        table.add(name, np.array(values, types.get(name, float)), unit)
+        is_count = bool(values) and all(isinstance(value, int) for value in values)
+        table.add(name, np.array(values, types.get(name, int if is_count else float)), unit)
     is_cut = np.array([flag for one in catalogues for flag in one.cut], bool)
     duplicates = _duplicates(table, catalogues)
     is_part = np.zeros(len(table), bool)
@@ -127,4 +129,6 @@ def merged_catalogue(catalogues: Sequence[ImageCatalogue]) -> Columns:
     is_kept = np.zeros(len(table), bool)
     for row in np.lexsort([table["local_rms"], is_part, is_cut]):
         is_kept[row] = not any(is_kept[other] for other in duplicates.get(row, ()))
-    return table.select(is_kept)
+    table = table.select(is_kept)
+    table.add("source_name", made_unique(table["source_name"].tolist(), table["ra"], table["dec"]))
+    return table

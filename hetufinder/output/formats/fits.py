@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,6 +11,7 @@ import numpy as np
 from astropy.io import fits
 
 from hetufinder.catalog.columns import Columns
+from hetufinder.catalog.descriptions import description_of
 from hetufinder.core.arrays import Array
 from hetufinder.core.errors import InputError
 from hetufinder.core.version import __version__
@@ -41,11 +43,14 @@ def _stored(values: Array, heap: bytearray) -> tuple[str, Array]:
     return f"PA({width})", places.astype(">i4").view("V8")[:, 0]
 
 
-def _column_cards(table: Columns, forms: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    for n, (name, form) in enumerate(zip(table.columns, forms, strict=True), start=1):
-        yield from ((f"TTYPE{n}", name), (f"TFORM{n}", form))
-        if table.units[name]:
-            yield f"TUNIT{n}", table.units[name]
+@lru_cache(maxsize=4096)  # astropy takes longer to format the cards than the rows take to write
+def _column_cards(number: int, name: str, form: str, unit: str) -> str:
+    """Return the header's text for one column."""
+    values = {"TTYPE": name, "TFORM": form, "TUNIT": unit}
+    description = description_of(name)
+    if description:
+        values |= {"TUCD": description.ucd, "TCOMM": description.text}
+    return "".join(fits.Card(f"{key}{number}", text).image for key, text in values.items() if text)
 
 
 def write_fits_table(path: Path, table: Columns, cards: dict[str, Any]) -> None:
@@ -59,19 +64,22 @@ def write_fits_table(path: Path, table: Columns, cards: dict[str, Any]) -> None:
     rows = np.rec.fromarrays(cells)
     layout = {"XTENSION": "BINTABLE", "BITPIX": 8, "NAXIS": 2, "NAXIS1": rows.itemsize}
     layout |= {"NAXIS2": len(rows), "PCOUNT": len(heap), "GCOUNT": 1, "TFIELDS": len(forms)}
-    header = fits.Header([*layout.items(), *_column_cards(table, forms)])
+    text = fits.Header(layout).tostring(endcard=False, padding=False)
+    for number, (name, form) in enumerate(zip(table.columns, forms, strict=True), start=1):
+        text += _column_cards(number, name, form, table.units[name])
+    header = fits.Header()
     header.update({key: value for key, value in cards.items() if key != "COMMENT"})
     header["CREATOR"] = f"hetufinder {__version__}"
     for comment in cards.get("COMMENT", ()):
         header.append(("COMMENT", comment), end=True)
     with path.open("wb") as file:
         file.write(_EMPTY_PRIMARY)
-        write_hdu(file, header, [rows.tobytes(), heap])
+        write_hdu(file, text + header.tostring(padding=False), [rows.tobytes(), heap])
 
 
-def write_hdu(file: BinaryIO, header: fits.Header, data: Iterable[Any]) -> None:
-    """Write a header and blocks of bytes. Unlike astropy's writers, this names a full disk."""
-    file.write(header.tostring().encode("ascii"))
+def write_hdu(file: BinaryIO, header: str, data: Iterable[Any]) -> None:
+    """Write a header's text and blocks of bytes. Unlike astropy, this names a full disk."""
+    file.write(header.encode("ascii") + b" " * (-len(header) % _FITS_BLOCK))
     size = sum(map(file.write, data))
     file.write(bytes(-size % _FITS_BLOCK))
 

@@ -15,6 +15,7 @@ from hetufinder.output.formats.model_rows import reference_frequency_hz
 from hetufinder.output.formats.overlays import casabox_lines, ds9_lines, kvis_lines, star_lines
 from hetufinder.output.formats.sagecal import sagecal_lines
 from hetufinder.output.formats.text import write_ascii, write_csv
+from hetufinder.output.formats.votable import write_votable
 from hetufinder.output.writing import Format, write_lines
 from hetufinder.sky.image import RadioImage
 
@@ -28,6 +29,7 @@ _SKY_MODEL: dict[str, Any] = _OF_GAUSSIANS | {"needs_frequency": True}
 
 _FORMATS = {
     "fits": Format(write_fits, ".{}.fits"),
+    "votable": Format(write_votable, ".{}.vot", extension="vot"),
     "ascii": Format(write_ascii, ".{}", extension="txt"),
     "csv": Format(write_csv, ".{}"),
     "ds9": Format(_by_line(ds9_lines), ".{}.reg", extension="reg"),
