@@ -31,10 +31,12 @@ _NAMES_BY_MODULE = {
     "diffuse.settings": ["DiffuseSettings"],
     "diffuse.sources": ["find_diffuse_sources"],
     "measure.fitting": ["fit_gaussians"],
+    "measure.psf": ["measure_psf"],
     "measure.settings": [
         "FitSettings",
         "GroupingSettings",
         "PolarisationSettings",
+        "PsfSettings",
         "SpectrumSettings",
         "WaveletSettings",
     ],

@@ -9,6 +9,7 @@ from astropy.table import QTable
 
 from hetufinder.associate.physical import PhysicalSources
 from hetufinder.catalog.columns import Columns
+from hetufinder.catalog.flags import flags_of_empty_islands
 from hetufinder.catalog.measurement import Measurement
 from hetufinder.catalog.on_sky import POSITION, OnSky
 from hetufinder.core.arguments import checks_arguments
@@ -40,6 +41,13 @@ def add_pixel_columns(table: Columns, rows: Components) -> None:
     ellipses = ellipse_of(rows.shape)
     for name, values, unit in zip(PIXEL_SHAPES, ellipses, ("pix", "pix", "deg"), strict=True):
         table.add(name, values, unit)
+
+
+def add_flags(table: Columns, measurement: Measurement, flags: Ints, island: Ints) -> None:
+    """Add ``Flags`` and, with ``src_ra_dec``, the place of each row's position in that list."""
+    table.add("Flags", flags)
+    if measurement.forced:
+        table.add("Position_id", measurement.forced.number[island])
 
 
 def _add_position_and_flux(table: Columns, sky: OnSky) -> None:
@@ -189,6 +197,7 @@ def gaussian_table(measurement: Measurement, incl_chan: bool = False) -> Columns
     table.add("S_Code", measurement.sources.code[source])
     _add_spectra_and_polarisation(table, measurement, "gaul", incl_chan)
     _add_hetufinder_columns(table, measurement, rows, measurement.physical.of_source[source])
+    add_flags(table, measurement, measurement.flags.gaussians, rows.island)
     return table
 
 
@@ -198,7 +207,6 @@ def _source_columns(
     rows: Components,
     peak_xy: Floats,
     peak_xy_covariance: Floats,
-    apertures: Fluxes | None,
 ) -> Columns:
     """Return the columns of the source list that come before ``S_Code``."""
     table = Columns()
@@ -206,6 +214,7 @@ def _source_columns(
     table.add("Source_id", ids)
     table.add("Isl_id", rows.island)
     _add_position_and_flux(table, sky)
+    apertures = measurement.apertures(rows, peak_xy)
     if apertures:
         table.add("Aperture_flux", apertures.value, "Jy", apertures.error)
     peak = sky.geometry.to_sky(*peak_xy.T)
@@ -238,9 +247,10 @@ def empty_island_table(measurement: Measurement) -> Columns:
     )
     ids = -1 - np.arange(len(empty))
     xy_covariance = rows.covariance[:, POSITION, POSITION]
-    table = _source_columns(measurement, ids, rows, xy, xy_covariance, apertures=None)
+    table = _source_columns(measurement, ids, rows, xy, xy_covariance)
     table.add("S_Code", np.full(len(empty), "S"))
     _add_hetufinder_columns(table, measurement, rows, measurement.physical.of_island[empty])
+    add_flags(table, measurement, flags_of_empty_islands(measurement, rows), empty)
     return table
 
 
@@ -256,9 +266,9 @@ def source_table(
         rows,
         measurement.sources.peak_xy,
         measurement.sources.peak_xy_covariance,
-        measurement.apertures,
     )
     table.add("S_Code", measurement.sources.code)
     _add_spectra_and_polarisation(table, measurement, "srl", incl_chan)
     _add_hetufinder_columns(table, measurement, rows, measurement.physical.of_source)
+    add_flags(table, measurement, measurement.flags.sources, rows.island)
     return Columns.joined([table, empty_island_table(measurement)]) if incl_empty else table

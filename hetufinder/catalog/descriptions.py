@@ -73,14 +73,14 @@ _COLUMNS = {
     "Score": ("stat.probability", "Probability of the physical source's class"),
     "Resolved": ("meta.code", "Whether the area significantly exceeds that of a point source"),
     "Point_flux": (_FLUX, "Flux density with the shape held at that of a point source"),
-    "Flags": ("meta.code.qual", "Sum of 1 cut, 2 near bright source, 4 sidelobe, 8 poor fit, 16 held"),
+    "Flags": ("meta.code.qual", "Sum: 1 cut, 2 near bright one, 4 sidelobe, 8 poor fit, 16 held"),
     "Position_id": ("meta.id.cross", "Place in the list src_ra_dec, from 0"),
     # The catalogue of physical sources
     "source_name": ("meta.id;meta.main", "Name, from the J2000 position"),
     "image_filename": ("meta.id;meta.file", "Image in which the source was measured"),
     "label": ("src.morph.type", "Class: cs, fr1, fr2, ht, cj, diffuse or unclassified"),
     "score": ("stat.probability", "Probability of the class"),
-    "box": ("pos.outline;instr.pixel", "Mask's box in pixels, xmin-ymin-xmax-ymax, maxima excluded"),
+    "box": ("pos.outline;instr.pixel", "Mask's box in pixels, xmin-ymin-xmax-ymax"),
     "mask": ("pos.outline;instr.pixel", "Mask within its box, as COCO run lengths"),
     "local_rms": (_RMS, "Average of the rms map over the source"),
     "peak_flux": (_PEAK, "Peak brightness"),
@@ -106,7 +106,7 @@ _COLUMNS = {
 # A column that is derived from another: the pattern of its name, then its UCD and its text, in
 # which {name}, {ucd} and {text} are the other column's.
 _DERIVED = (
-    (r"E_(?P<name>RA|RA_max)", "stat.error;{ucd}", "1-sigma error of {name}, as an angle on the sky"),
+    (r"E_(?P<name>RA|RA_max)", "stat.error;{ucd}", "1-sigma error of {name}, as a true angle"),
     (r"(E|err)_(?P<name>.+)", "stat.error;{ucd}", "1-sigma error of {name}"),
     (r"Elow_(?P<name>.+)", "stat.error;{ucd}", "Lower 1-sigma error of {name}"),
     (r"Ehigh_(?P<name>.+)", "stat.error;{ucd}", "Upper 1-sigma error of {name}"),

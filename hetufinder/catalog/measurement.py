@@ -8,10 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from hetufinder.associate.physical import PhysicalSources
+from hetufinder.catalog.flags import RowFlags, flags_of_fits
+from hetufinder.core.arrays import Floats
 from hetufinder.detect.background import Background, Noise
 from hetufinder.measure.components import Components
-from hetufinder.measure.photometry import Fluxes, island_fluxes
+from hetufinder.measure.photometry import Fluxes, aperture_fluxes, island_fluxes
 from hetufinder.measure.polarisation import Polarisation
+from hetufinder.measure.positions import ForcedFit
+from hetufinder.measure.settings import GroupingSettings
 from hetufinder.measure.size_limit import Pieces
 from hetufinder.measure.sources import Sources
 from hetufinder.measure.spectra import Spectra
@@ -55,13 +59,32 @@ class Measurement:
     gaussians: Components
     sources: Sources
     physical: PhysicalSources
-    apertures: Fluxes | None
+    grouping: GroupingSettings
     spectra: dict[str, Spectra]  # by "gaul" and "srl"; empty if they were not measured
     polarisation: dict[str, Polarisation]
+    forced: ForcedFit | None = None  # with src_ra_dec
+
+    @property
+    def model(self) -> Components:
+        """Every Gaussian of the image, with those that are at none of the user's positions."""
+        return self.forced.model if self.forced else self.gaussians
 
     @cached_property
     def island_residuals(self) -> Noise:
-        return self.islands.residuals(self.gaussians)
+        return self.islands.residuals(self.model)
+
+    @cached_property
+    def flags(self) -> RowFlags:
+        return flags_of_fits(self)
+
+    def apertures(self, rows: Components, peak_xy: Floats) -> Fluxes | None:
+        """Return the flux within the option ``aperture`` of each source, if that is given."""
+        if not self.grouping.aperture:
+            return None
+        is_at_peak = self.grouping.aperture_posn == "peak"
+        xy = peak_xy if is_at_peak else np.column_stack([rows.x, rows.y])
+        noise = self.islands.noise[rows.island]
+        return aperture_fluxes(self.image, xy, self.grouping.aperture, noise)
 
     def in_pieces(self, pieces: Pieces) -> Measurement:
         """Return the measurement with its large Gaussians cut up. Sources keep their values."""
@@ -88,4 +111,8 @@ class Measurement:
         """Return the same measurement, to be catalogued in the frame of ``geometry``."""
         if geometry.frame.is_equivalent_frame(self.image.geometry.frame):
             return self
-        return replace(self, image=self.image.changed(geometry=geometry))
+        moved = replace(self, image=self.image.changed(geometry=geometry))
+        for name in ("island_residuals", "flags"):  # they are costly, and the same in any frame
+            if name in vars(self):
+                vars(moved)[name] = vars(self)[name]
+        return moved

@@ -1,4 +1,4 @@
-"""The hetu catalogue: the 24 columns of the HeTu-v2 paper's Table 4, then ``Hetu_id``."""
+"""The hetu catalogue: the 24 columns of the HeTu-v2 paper's Table 4, then our own."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hetufinder.catalog.columns import Columns
-from hetufinder.catalog.component_lists import add_pixel_columns
+from hetufinder.catalog.component_lists import add_flags, add_pixel_columns
+from hetufinder.catalog.flags import flags_of_physical_sources
 from hetufinder.catalog.measurement import Measurement
 from hetufinder.catalog.names import source_names
 from hetufinder.catalog.on_sky import OnSky
@@ -79,6 +80,7 @@ def diffuse_table(measurement: Measurement, diffuse: DiffuseSources) -> Columns:
     table.add("Box", box_texts(diffuse.boxes))
     table.add("Log_odds", diffuse.log_odds)
     table.add("Parent", np.append(table["Hetu_id"], 0)[diffuse.parent])
+    table.add("Flags", hetu["Flags"][rows])
     return table.calibrated(measurement.image)
 
 
@@ -115,4 +117,5 @@ def hetu_table(measurement: Measurement) -> Columns:
     table.add("Hetu_id", np.arange(1, len(rows) + 1))
     if geometry.wcs is None:
         add_pixel_columns(table, rows)
+    add_flags(table, measurement, flags_of_physical_sources(measurement), rows.island)
     return table

@@ -58,9 +58,9 @@ class PanelOptions:
     hetu_sources: bool = option(False, boolean, "Show the physical sources, by class.")
     sresid_image: bool = option(False, boolean, "Not available: needs shapelets.")
     smodel_image: bool = option(False, boolean, "Not available: needs shapelets.")
-    psf_major: bool = option(False, boolean, "Not available: needs psf_vary_do.")
-    psf_minor: bool = option(False, boolean, "Not available: needs psf_vary_do.")
-    psf_pa: bool = option(False, boolean, "Not available: needs psf_vary_do.")
+    psf_major: bool = option(False, boolean, "Show the major axis of the PSF.")
+    psf_minor: bool = option(False, boolean, "Show the minor axis of the PSF.")
+    psf_pa: bool = option(False, boolean, "Show the position angle of the PSF.")
     broadcast: bool = option(False, boolean, "Not available: needs a SAMP hub.")
 
 

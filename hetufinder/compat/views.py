@@ -71,6 +71,7 @@ _GAUSSIAN_AND_SOURCE: dict[str, ColumnNames] = _POLARISATION | {
     "hetu_id": "Hetu_id",
     "label": "Label",
     "score": "Score",
+    "flags": "Flags",
 }
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,9 +13,9 @@ from hetufinder.core.fields import or_default
 from hetufinder.core.planes import count_pixels, for_bands
 from hetufinder.core.threads import cores_for
 from hetufinder.detect.background import Background
+from hetufinder.detect.positions import Positions, circular_islands, place_positions
 from hetufinder.detect.settings import IslandSettings
 from hetufinder.sky.flood import connected
-from hetufinder.sky.geometry import Geometry
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.pixel_sets import PixelSets
 
@@ -31,6 +30,7 @@ class Islands:
     snr: Floats  # the image in which they were found, above its mean and in units of its rms
     thresh_pix: float  # as used, which with thresh='fdr' is not the option's
     settings: IslandSettings
+    positions: Positions | None = None  # those of src_ra_dec, each with a circle as its island
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -38,7 +38,12 @@ class Islands:
     @property
     def are_forced(self) -> bool:
         """Whether the islands are circles at the user's positions, and come from no threshold."""
-        return bool(self.settings.src_ra_dec)
+        return self.positions is not None
+
+    def above_threshold(self, beam_area_px: float) -> Islands:
+        """Return the islands that a blind search of the same image finds."""
+        pixels = threshold_islands(self.snr, beam_area_px, self.thresh_pix, self.settings)
+        return replace(self, pixels=pixels, positions=None)
 
     def __repr__(self) -> str:
         return f"<Islands: {len(self)} above {self.thresh_pix:.3g} sigma>"
@@ -82,11 +87,11 @@ def find_islands(
     snr = background.snr(image.pixels, cores_for(ncores))
     beam_area_px = image.geometry.beam_area_px
     thresh_pix = peak_threshold(snr, beam_area_px, settings)
-    if settings.src_ra_dec:
-        pixels = forced_islands(snr, image.geometry, settings.src_ra_dec, settings.src_radius_pix)
-    else:
+    if settings.src_ra_dec is None:
         pixels = threshold_islands(snr, beam_area_px, thresh_pix, settings)
-    return Islands(pixels, snr, thresh_pix, settings)
+        return Islands(pixels, snr, thresh_pix, settings)
+    positions = place_positions(snr, image.geometry, settings.src_ra_dec, settings.src_radius_pix)
+    return Islands(circular_islands(snr, positions), snr, thresh_pix, settings, positions)
 
 
 def threshold_islands(
@@ -118,40 +123,3 @@ def peak_threshold(snr: Floats, beam_area_px: float, settings: IslandSettings) -
     if not len(passing):
         return max(float(values.max(initial=0)), settings.thresh_pix)
     return float(np.nextafter(passing[-1], 0))
-
-
-def forced_islands(
-    plane: Floats,
-    geometry: Geometry,
-    places: Sequence[tuple[float, float]],
-    radius_px: float | None,
-) -> PixelSets:
-    """Return a circular island about each (RA, Dec) that is on the image, in the order given.
-
-    Where circles overlap, a pixel goes to the nearer centre. Blank pixels are left out.
-    """
-    radius = radius_px or geometry.beam_major_px
-    x, y = geometry.to_pixels(*np.transpose(places))
-    rows, columns = plane.shape
-    ids = np.flatnonzero((x > -0.5) & (x < columns - 0.5) & (y > -0.5) & (y < rows - 0.5))
-    reach = min(math.ceil(radius) + 1, max(rows, columns))
-    dy, dx = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
-    ids, pixel_x, pixel_y = np.broadcast_arrays(
-        ids[:, None], np.rint(x[ids, None]) + dx, np.rint(y[ids, None]) + dy
-    )
-    distance = np.hypot(pixel_x - x[ids], pixel_y - y[ids])
-    inside = (
-        (distance <= max(radius, 0.71))
-        & (pixel_x >= 0)
-        & (pixel_x < columns)
-        & (pixel_y >= 0)
-        & (pixel_y < rows)
-    )
-    nearest_first = np.argsort(distance[inside], kind="stable")
-    flat_index = (pixel_y * columns + pixel_x)[inside][nearest_first].astype(int)
-    index, first = np.unique(flat_index, return_index=True)
-    measured = ~np.isnan(plane.ravel()[index])
-    owners = ids[inside][nearest_first][first][measured]
-    return PixelSets.from_labels(
-        plane.shape, index[measured], np.unique(owners, return_inverse=True)[1]
-    )

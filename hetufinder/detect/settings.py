@@ -92,8 +92,14 @@ class IslandSettings(Checked):
     )
     maxpix_isl: int | None = option(None, integer(1), "Largest island.", "px")
     src_ra_dec: tuple[tuple[float, float], ...] | None = option(
-        None, rows(number(), number(-90, 90)), "Fit only at these (RA, Dec).", "deg"
+        None,
+        rows(number(), number(-90, 90)),
+        "Measure one source at each of these (RA, Dec).",
+        "deg",
     )
     src_radius_pix: float | None = option(
-        None, POSITIVE, "Radius of the islands at src_ra_dec; None is the beam FWHM.", "px"
+        None,
+        POSITIVE,
+        "A position takes the nearest source within this; None takes only one that it lies on.",
+        "px",
     )

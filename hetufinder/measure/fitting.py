@@ -16,8 +16,10 @@ from hetufinder.detect.background import Background
 from hetufinder.detect.islands import Islands
 from hetufinder.measure.components import Components
 from hetufinder.measure.flags import FitLimits
-from hetufinder.measure.island_fits import fit_image, fit_islands
-from hetufinder.measure.settings import FitSettings
+from hetufinder.measure.island_fits import fit_image
+from hetufinder.measure.joining import source_leaders
+from hetufinder.measure.positions import ForcedFit, fit_positions
+from hetufinder.measure.settings import FitSettings, GroupingSettings
 from hetufinder.measure.shortfall import shortfall_warnings
 from hetufinder.measure.size_limit import Pieces, split_large_gaussians
 from hetufinder.sky.image import RadioImage
@@ -38,6 +40,12 @@ class FitResult:
     def pieces(self) -> Pieces:
         """The rows of the Gaussian list."""
         return split_large_gaussians(self.components, self.max_beams or math.inf)
+
+    def at_positions(self, circles: Islands, forced: ForcedFit) -> FitResult:
+        """Return this blind search with only the Gaussians at the user's positions."""
+        return replace(
+            self, islands=circles, components=forced.components, warnings=forced.warnings
+        )
 
     def __len__(self) -> int:
         return len(self.pieces.components)
@@ -66,7 +74,8 @@ def fit_gaussians(
     image : RadioImage
     background : Background
     islands : Islands
-        From `find_islands`, on this image or on a detection image of the same grid.
+        From `find_islands`, on this image or on a detection image of the same grid. With
+        ``src_ra_dec``, each position gets the source that it lies on, or else a point held there.
     settings : FitSettings, optional
     ncores : int, optional
         The most threads to use. The default is one for each core.
@@ -86,18 +95,21 @@ def fit_gaussians(
     image.check_grid(background.rms.shape, "maps")
     image.check_grid(islands.pixels.size, "islands")
     cores = cores_for(ncores)
+    if islands.are_forced:
+        blind = islands.above_threshold(image.geometry.beam_area_px)
+        fit = fit_gaussians(image, background, blind, settings, ncores=ncores)
+        noise = background.average_over(fit.islands.pixels)
+        leader = source_leaders(fit.components, fit.islands, noise, GroupingSettings())
+        forced = fit_positions(image, background, islands, fit.components, leader, cores=cores)
+        return fit.at_positions(islands, forced)
     limits = limits_from(settings, islands.thresh_pix)
     pixels = islands.pixels
-    warnings: tuple[str, ...] = ()
-    if islands.are_forced:
-        fits = fit_islands(image, background, pixels, limits, cores)
-    else:
-        estimator = background.estimator
-        if estimator.image is not image or estimator.cores != cores:
-            estimator = replace(estimator, image=image, cores=cores)
-        peak_sigma = pixels.reduce(np.maximum, pixels.values(islands.snr))
-        fits = fit_image(estimator, background, pixels, peak_sigma, islands.thresh_pix, limits)
-        warnings = shortfall_warnings(image, background, fits.islands, fits.components)
+    estimator = background.estimator
+    if estimator.image is not image or estimator.cores != cores:
+        estimator = replace(estimator, image=image, cores=cores)
+    peak_sigma = pixels.reduce(np.maximum, pixels.values(islands.snr))
+    fits = fit_image(estimator, background, pixels, peak_sigma, islands.thresh_pix, limits)
+    warnings = shortfall_warnings(image, background, fits.islands, fits.components)
     joined = replace(islands, pixels=fits.islands)
     max_beams = settings.flag_maxsize_bm
     return FitResult(joined, fits.components, fits.rejected, limits, max_beams, warnings)

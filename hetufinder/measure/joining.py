@@ -8,8 +8,11 @@ import numpy as np
 
 from hetufinder.core.arrays import Floats, Ints
 from hetufinder.core.jit import kernel, subkernel
+from hetufinder.detect.background import Noise
+from hetufinder.detect.islands import Islands
 from hetufinder.measure.components import Components
 from hetufinder.measure.least_squares import area, copy_into
+from hetufinder.measure.settings import GroupingSettings
 from hetufinder.sky.gaussians import (
     FWHM_PER_SIGMA,
     PEAK,
@@ -31,14 +34,19 @@ _FAR_LARGER = 15.0  # in area; neighbouring Gaussians of one smooth profile diff
 _STANDING_SHARE = 0.6  # of the model's height
 
 
-def find_leaders(
-    parts: Components, starts: Ints, dips: Floats, least_peaks: Floats, tolerance: float
+def source_leaders(
+    parts: Components, islands: Islands, noise: Noise, settings: GroupingSettings
 ) -> Ints:
     """Return a number for each Gaussian that is the same for all those of one source.
 
-    For each island, ``starts`` is its first Gaussian, ``dips`` the deepest dip that is crossed, and
-    ``least_peaks`` the faintest peak that is a source by itself.
+    ``noise`` is that of each island. The circle about a user's position is always one source.
     """
+    starts = np.searchsorted(parts.island, np.arange(len(islands) + 1))
+    if settings.group_by_isl or islands.are_forced:
+        return starts[parts.island]
+    tolerance = settings.group_tol
+    dips = tolerance * islands.settings.thresh_isl * noise.rms  # the deepest that are crossed
+    least_peaks = islands.thresh_pix * noise.rms  # the faintest that are sources by themselves
     roles = np.digitize(area_of(parts.shape) / area_of(parts.beam), _ROLE_BEAMS)
     roles[parts.wave > 0] = roles[parts.wave > 0].clip(max=_RESOLVED)
     return _leaders(parts.gaussians, roles, starts, dips, least_peaks, float(tolerance))

@@ -18,6 +18,12 @@ _STIFF_BELOW_SNR = 40.0  # above it the profile's errors outweigh the noise, and
 
 
 @subkernel
+def stiffness_at(snr: float) -> float:
+    """Return the weight of the links between pixels, for a lone Gaussian of this peak."""
+    return _STIFFNESS / (1 + (snr / _STIFF_BELOW_SNR) ** 2)
+
+
+@subkernel
 def polish(
     region: Region, found: Decomposition, k: int, limits: FitLimits, covariance: Floats
 ) -> float:
@@ -31,7 +37,7 @@ def polish(
     for n in range(len(members)):
         copy_into(gaussians[members[n]], group[n])
         modes[n] = found.modes[members[n]]
-    stiffness = _STIFFNESS / (1 + (group[0, PEAK] / _STIFF_BELOW_SNR) ** 2) if is_lone else 0.0
+    stiffness = stiffness_at(group[0, PEAK]) if is_lone else 0.0
     patch = gather_patch(region, group, stiffness)
     # One group has just been fitted together. Bins leave a little to gain from each new fit.
     passes = 0 if is_one_group and not is_lone else 1

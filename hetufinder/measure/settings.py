@@ -1,9 +1,10 @@
-"""The options of fitting, grouping, wavelets, spectra and polarisation."""
+"""The options of fitting, grouping, wavelets, the PSF, spectra and polarisation."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
+from hetufinder.core.errors import InputError
 from hetufinder.core.fields import (
     Checked,
     option,
@@ -12,9 +13,11 @@ from hetufinder.core.parsers import (
     POSITIVE,
     boolean,
     choice,
+    fixed,
     integer,
     many,
     number,
+    text,
 )
 
 
@@ -69,6 +72,58 @@ class WaveletSettings(Checked):
     atrous_lpf: str = option(
         "b3", choice("b3", "tr"), "Smoothing filter: 'b3' (spline) or 'tr' (triangle)."
     )
+
+
+@dataclass(frozen=True, repr=False)
+class PsfSettings(Checked):
+    """A PSF that differs from the beam"""
+
+    psf_vary_do: bool = option(
+        False, boolean, "Measure the PSF across the image, and deconvolve sizes from it."
+    )
+    psf_map: tuple[str, ...] = option(
+        (),
+        many(text),
+        "Take the PSF from a cube of (major, minor, angle) in degrees, or from the three images "
+        "[psf_major, psf_minor, psf_pa]. It needs no psf_vary_do.",
+        input_file="either",
+    )
+    psf_fwhm: tuple[float, float, float] | None = option(
+        None,
+        fixed(POSITIVE, POSITIVE, number()),
+        "One PSF (major, minor, angle) for the whole image, in place of a measured one.",
+        "deg",
+    )
+    psf_snrcut: float = option(
+        10.0, number(0), "Sources above this show which ones are unresolved.", "sigma"
+    )
+    psf_snrcutstack: float = option(
+        15.0, number(0), "Unresolved sources above this give the PSF.", "sigma"
+    )
+    psf_stype_only: bool = option(True, boolean, "Use only Gaussians that are alone in an island.")
+    psf_kappa2: float = option(
+        2.0, POSITIVE, "A source this much larger than the PSF is resolved.", "sigma"
+    )
+    psf_nsig: float = option(
+        3.0, POSITIVE, "A source whose shape differs this much in any way is left out.", "sigma"
+    )
+    psf_high_snr: float | None = option(
+        None, POSITIVE, "Take every compact source above this as unresolved.", "sigma"
+    )
+    psf_smooth: float | None = option(
+        None, number(0), "Smooth the measured PSF with a Gaussian of this FWHM.", "arcsec"
+    )
+
+    def check(self) -> None:
+        if len(self.psf_map) not in (0, 1, 3):
+            raise InputError("psf_map must name one cube, or three images: [major, minor, angle].")
+        if self.psf_map and self.psf_fwhm:
+            raise InputError("psf_map and psf_fwhm each give the PSF. Keep one.")
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether a PSF takes the place of the beam in deconvolving."""
+        return self.psf_vary_do or bool(self.psf_map)
 
 
 @dataclass(frozen=True, repr=False)

@@ -14,7 +14,7 @@ from hetufinder.core.threads import cores_for
 from hetufinder.detect.background import Background
 from hetufinder.measure.components import Components
 from hetufinder.measure.fitting import FitResult
-from hetufinder.measure.joining import find_leaders
+from hetufinder.measure.joining import source_leaders
 from hetufinder.measure.moments import components_from_moments, moments
 from hetufinder.measure.settings import GroupingSettings
 from hetufinder.measure.source_errors import source_errors
@@ -81,12 +81,7 @@ def group_gaussians(
     cores = cores_for(ncores)
     gaussians = fit.components
     island_noise = background.average_over(fit.islands.pixels)
-    starts = np.searchsorted(gaussians.island, np.arange(len(fit.islands) + 1))
-    leader: Ints = starts[gaussians.island]
-    if not settings.group_by_isl:
-        dips = settings.group_tol * fit.islands.settings.thresh_isl * island_noise.rms
-        least_peaks = fit.islands.thresh_pix * island_noise.rms
-        leader = find_leaders(gaussians, starts, dips, least_peaks, settings.group_tol)
+    leader = source_leaders(gaussians, fit.islands, island_noise, settings)
     _, first, source, sizes = np.unique(
         leader, return_index=True, return_inverse=True, return_counts=True
     )

@@ -102,6 +102,10 @@ def check_products(settings: Settings, products: ProductSettings) -> None:
     """Refuse products that no image could give with these settings."""
     if "pi" in products.images and not settings.polarisation.polarisation_do:
         raise InputError("The image pi needs polarisation_do=True.")
+    if any(kind.startswith("psf_") for kind in products.images) and not settings.psf.is_wanted:
+        raise InputError("The images of the PSF need psf_vary_do=True.")
+    if "psf_ratio_aper" in products.images and not settings.grouping.aperture:
+        raise InputError("The image psf_ratio_aper needs an aperture.")
     if products.images and products.img_format == "casa":
         casa_image_class()
     for name in products.formats if products.catalogs else ():

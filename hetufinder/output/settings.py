@@ -13,6 +13,7 @@ FORMATS = ("fits", "ascii", "csv", "bbs", "ds9", "kvis", "star", "casabox", "sag
 IMAGE_TYPES = (
     "ch0", "rms", "mean", "island_mask", "gaus_model", "gaus_resid", "pi",
     "source_mask", "sky_model", "sky_resid",
+    "psf_major", "psf_minor", "psf_pa", "psf_ratio", "psf_ratio_aper",
 )  # fmt: skip
 
 

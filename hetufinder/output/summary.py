@@ -20,13 +20,17 @@ def summary_lines(results: Reading) -> list[str]:
         noise = (
             "" if image.is_picture else f"median rms {results.background.typical_rms:.3g} Jy/beam, "
         )
-        lines.append(
-            f"{noise}{len(results.islands.pixels)} islands above {results.thresh_pix:.3g} sigma"
-        )
+        count = len(results.islands.pixels)
+        if results.settings.islands.src_ra_dec is None:
+            lines.append(f"{noise}{count} islands above {results.thresh_pix:.3g} sigma")
+        else:
+            lines.append(f"{noise}{count} positions of src_ra_dec on the image")
     if isinstance(results, Findings):
         found = results.measurement
         flux = "" if image.is_picture else f", {found.gaussians.flux.sum():.4g} Jy in all"
         lines.append(f"{len(found.gaussians)} Gaussians in {len(found.sources)} sources{flux}")
+        if results.psf:
+            lines.append(f"PSF {results.psf.origin}")
         labels = f": {found.physical.count_labels()}" if len(found.physical) else ""
         lines.append(f"{len(found.physical)} physical sources{labels}")
     return lines + [f"Warning: {warning}" for warning in results.warnings]

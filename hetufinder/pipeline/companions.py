@@ -1,4 +1,4 @@
-"""The user's mean and rms maps and detection image, which take the place of what a run measures."""
+"""The user's mean and rms maps, detection image and PSF, which replace what a run measures."""
 
 from __future__ import annotations
 
@@ -12,8 +12,10 @@ from hetufinder.core.threads import cores_for
 from hetufinder.detect.background import Background, estimate_background, supplied_background
 from hetufinder.pipeline.settings import FINDING_OPTIONS, Settings
 from hetufinder.read.companion import read_companion
+from hetufinder.read.psf_map import constant_psf, read_psf_map
 from hetufinder.sky.blanks import blank_unmeasured
 from hetufinder.sky.image import RadioImage, valid_box_of
+from hetufinder.sky.psf import PsfMap
 
 
 def background_of(
@@ -42,6 +44,15 @@ def detection_image_of(image: RadioImage, background: Background, settings: Sett
     return image.changed(pixels=plane, valid_box=valid_box_of(plane))
 
 
+def supplied_psf(image: RadioImage, settings: Settings) -> PsfMap | None:
+    """Return the PSF of ``psf_map`` or ``psf_fwhm``, if the run is to use one of them."""
+    if settings.psf.psf_map:
+        return read_psf_map(_paths(image, settings, "psf_map"), image)
+    if settings.psf.psf_vary_do and settings.psf.psf_fwhm:
+        return constant_psf(image, settings.psf.psf_fwhm)
+    return None
+
+
 def _paths(image: RadioImage, settings: Settings, name: str) -> list[Path]:
     folder = image.origin.path.parent if image.origin.path else Path()
-    return FINDING_OPTIONS[name].locate(getattr(settings.companions, name), folder)
+    return FINDING_OPTIONS[name].locate(settings.changed_values().get(name), folder)

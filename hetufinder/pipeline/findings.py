@@ -25,6 +25,7 @@ from hetufinder.measure.sources import Sources
 from hetufinder.pipeline.settings import Settings
 from hetufinder.sky.gaussians import render, subtract
 from hetufinder.sky.image import RadioImage
+from hetufinder.sky.psf import PsfMap
 from hetufinder.skymodel.model import SkyModel, subtract_restored_model
 
 if TYPE_CHECKING:
@@ -41,6 +42,11 @@ PLANE_UNITS = {
     "snr": "",
     "island_number": "",
     "sky_model": "Jy/pixel",
+    "psf_major": "arcsec",
+    "psf_minor": "arcsec",
+    "psf_pa": "deg",
+    "psf_ratio": "beam-1",
+    "psf_ratio_aper": "beam-1",
 }
 
 
@@ -101,6 +107,7 @@ class Detection(Reading):
     detection_background: Background  # of the detection image, or the same
     islands: IslandStatistics
     thresh_pix: float  # as used
+    island_warnings: tuple[str, ...]  # about the positions of src_ra_dec
 
     PLANES = Reading.PLANES | {
         "rms": lambda self: self.blanked(self.background.rms),
@@ -114,7 +121,7 @@ class Detection(Reading):
 
     @property
     def warnings(self) -> list[str]:
-        return [*super().warnings, *self.background.warnings]
+        return [*super().warnings, *self.background.warnings, *self.island_warnings]
 
 
 @dataclass(frozen=True, repr=False)
@@ -125,6 +132,8 @@ class Findings(Detection):
     ----------
     gaussians, sources, physical_sources : astropy.table.QTable
         The catalogues gaul, srl and hetu, with the columns of their FITS files.
+    psf : PsfMap or None
+        With ``psf_vary_do`` or ``psf_map``, the shape of a point source across the image.
     warnings : list of str
         Defects of the input, and islands whose Gaussians lack much of their flux.
 
@@ -141,6 +150,7 @@ class Findings(Detection):
     grouped: Sources  # the sources of ``fit``, before any Gaussian is cut up
     polarised_intensity: Floats | None
     diffuse: DiffuseSources | None
+    psf: PsfMap | None
 
     PLANES = Detection.PLANES | {
         "gaus_model": lambda self: self._gaussian_model(),
@@ -149,6 +159,11 @@ class Findings(Detection):
         "sky_model": lambda self: self.sky_model.plane(self.image.pixels),
         "sky_resid": lambda self: self._sky_residual(),
         "pi": lambda self: self._polarised_intensity(),
+        "psf_major": lambda self: self._psf_plane("psf_major"),
+        "psf_minor": lambda self: self._psf_plane("psf_minor"),
+        "psf_pa": lambda self: self._psf_plane("psf_pa"),
+        "psf_ratio": lambda self: self._psf_plane("psf_ratio"),
+        "psf_ratio_aper": lambda self: self._psf_ratio_in_aperture(),
     }
 
     @cached_property
@@ -165,7 +180,7 @@ class Findings(Detection):
 
     @property
     def warnings(self) -> list[str]:
-        return [*super().warnings, *self.fit.warnings]
+        return [*super().warnings, *self.fit.warnings, *(self.psf.warnings if self.psf else ())]
 
     @cached_property
     def sky_model(self) -> SkyModel:
@@ -191,6 +206,18 @@ class Findings(Detection):
 
     def _sky_residual(self) -> Floats:
         return subtract_restored_model(self.image, self.plane_values("sky_model"), self.cores)
+
+    def _psf_plane(self, kind: str, aperture_px: float = np.inf) -> Floats:
+        if self.psf is None:
+            raise Unavailable("There is no image of the PSF without psf_vary_do=True.")
+        if self.image.geometry.wcs is None and kind != "psf_ratio":
+            raise Unavailable(f"{kind} is an angle on the sky, which a picture lacks.")
+        return self.blanked(self.psf.plane(kind, self.image.pixels, aperture_px))
+
+    def _psf_ratio_in_aperture(self) -> Floats:
+        if not self.settings.grouping.aperture:
+            raise Unavailable("There is no image psf_ratio_aper without an aperture.")
+        return self._psf_plane("psf_ratio", self.settings.grouping.aperture)
 
     def _polarised_intensity(self) -> Floats:
         if self.polarised_intensity is None:

@@ -17,7 +17,6 @@ from hetufinder.core.threads import cores_for, run_in_background
 from hetufinder.detect.background import Background
 from hetufinder.detect.islands import Islands, find_islands
 from hetufinder.measure.fitting import FitResult, fit_gaussians
-from hetufinder.measure.photometry import Fluxes, aperture_fluxes
 from hetufinder.measure.polarisation import (
     Polarisation,
     StokesPlanes,
@@ -27,18 +26,22 @@ from hetufinder.measure.polarisation import (
     stokes_planes,
     with_polarised_sources,
 )
-from hetufinder.measure.settings import GroupingSettings, SpectrumSettings
-from hetufinder.measure.sources import Sources, group_gaussians
+from hetufinder.measure.positions import fit_positions
+from hetufinder.measure.psf import measure_psf, seen_through, with_psf_point_fluxes
+from hetufinder.measure.settings import SpectrumSettings
+from hetufinder.measure.sources import group_gaussians
 from hetufinder.measure.spectra import Spectra, channel_frequencies_of, measure_spectra
 from hetufinder.measure.wavelets import search_wavelet_scales
-from hetufinder.pipeline.companions import background_of, detection_image_of
+from hetufinder.pipeline.companions import background_of, detection_image_of, supplied_psf
 from hetufinder.pipeline.findings import Detection, Findings, Reading
+from hetufinder.pipeline.forced import Scene, physical_at_positions, scene_of
 from hetufinder.pipeline.settings import Settings
 from hetufinder.read.images import read_image
 from hetufinder.read.settings import ReadSettings
 from hetufinder.segment.backends import Backend, load_backend
 from hetufinder.segment.instances import find_instances
 from hetufinder.sky.image import RadioImage
+from hetufinder.sky.psf import PsfMap
 
 STAGES = ("reading", "background", "Gaussians", "wavelets", "HeTu-v2", "Oddity", "spectra")
 Progress = Callable[[str], object]
@@ -105,6 +108,7 @@ def run_stages(
         channel_frequencies_of(image.cube, settings.spectra)
     if settings.polarisation.polarisation_do and not stop_at:
         check_stokes(image.cube)
+    psf = None if stop_at else supplied_psf(image, settings)
 
     def load_network() -> Backend | None:
         network = settings.network
@@ -116,7 +120,7 @@ def run_stages(
     with run_in_background(load_network, cores_for(settings.run.ncores)) as network:
         result, islands = _detect(image, settings)
     if not stop_at:
-        result = _measure(result, islands, network(), announce)
+        result = _measure(result, islands, psf, network(), announce)
     for warning in result.warnings:
         _log.warning("%s: %s", image.name, warning)
     return result
@@ -134,11 +138,17 @@ def _detect(image: RadioImage, settings: Settings) -> tuple[Detection, Islands]:
     )
     statistics = IslandStatistics(image, background, islands.pixels)
     backgrounds = background, searched_background
-    return Detection(image, settings, *backgrounds, statistics, islands.thresh_pix), islands
+    warnings = islands.positions.warnings if islands.positions is not None else ()
+    detection = Detection(image, settings, *backgrounds, statistics, islands.thresh_pix, warnings)
+    return detection, islands
 
 
 def _measure(
-    detection: Detection, islands: Islands, backend: Backend | None, announce: Progress
+    detection: Detection,
+    islands: Islands,
+    psf: PsfMap | None,
+    backend: Backend | None,
+    announce: Progress,
 ) -> Findings:
     image = detection.image
     settings = detection.settings
@@ -146,13 +156,20 @@ def _measure(
     ncores = detection.cores
 
     announce("Gaussians")
-    fit = fit_gaussians(image, background, islands, settings.fit, ncores=ncores)
+    # The user's positions are measured among the sources of a blind search.
+    blind = islands.above_threshold(image.geometry.beam_area_px) if islands.are_forced else islands
+    fit = fit_gaussians(image, background, blind, settings.fit, ncores=ncores)
+    if settings.psf.psf_vary_do and psf is None:
+        psf = _measured_psf(detection, blind, fit)
     if settings.wavelets.atrous_do:
         announce("wavelets")
         fit = search_wavelet_scales(image, background, fit, settings.wavelets, ncores=ncores)
     stokes = stokes_planes(image, background) if settings.polarisation.polarisation_do else {}
     if stokes and settings.polarisation.pi_fit and not islands.are_forced:
         fit = with_polarised_sources(image, background, stokes, fit, settings.polarisation)
+    if psf:
+        components = with_psf_point_fluxes(image, background, fit.components, psf, ncores)
+        fit = replace(fit, components=components)
     sources = group_gaussians(fit, background, settings.grouping, ncores=ncores)
 
     announce("HeTu-v2")
@@ -162,13 +179,32 @@ def _measure(
     physical = associate_sources(image, background, fit, sources, instances, ncores=ncores)
 
     diffuse = None
-    if settings.diffuse.diffuse_do:
+    if settings.diffuse.diffuse_do and not islands.are_forced:
         from hetufinder.diffuse.sources import find_diffuse_sources
 
         announce("Oddity")
         found = fit, sources, physical
         diffuse = find_diffuse_sources(image, background, *found, settings.diffuse, ncores=ncores)
         physical = diffuse.physical
+
+    scene = Scene(fit.islands.pixels, fit.components, sources.of_gaussian)
+    forced = None
+    if islands.are_forced:
+        forced = fit_positions(
+            image, background, islands, fit.components, sources.of_gaussian, psf, ncores
+        )
+        scene = scene_of(forced, islands.pixels, fit.islands.pixels, image.pixels)
+        blind_owner = physical.of_source[sources.of_gaussian]
+        fit = fit.at_positions(islands, forced)
+        sources = group_gaussians(fit, background, ncores=ncores)
+        physical = physical_at_positions(forced, islands.pixels, sources, physical, blind_owner)
+
+    # The stages above turn pixels into flux with the restoring beam, so the PSF replaces it last.
+    if psf:
+        fit = replace(fit, components=seen_through(psf, fit.components))
+        is_summed = sources.code == "M"
+        sources = replace(sources, components=seen_through(psf, sources.components, is_summed))
+        physical = replace(physical, components=seen_through(psf, physical.components))
 
     announce("spectra")
     statistics = IslandStatistics(image, background, fit.islands.pixels)
@@ -178,9 +214,10 @@ def _measure(
         gaussians=fit.components,
         sources=sources,
         physical=physical,
-        apertures=_apertures(statistics, sources, settings.grouping),
-        spectra=_spectra(image, background, fit, sources, settings.spectra),
-        polarisation=_polarisation(image, background, fit, sources, stokes),
+        grouping=settings.grouping,
+        spectra=_spectra(image, background, scene, settings.spectra),
+        polarisation=_polarisation(image, background, scene, stokes),
+        forced=forced,
     )
     detected: dict[str, Any] = vars(detection) | {"islands": statistics}
     return Findings(
@@ -191,47 +228,39 @@ def _measure(
         grouped=sources,
         polarised_intensity=polarised_intensity(stokes) if stokes else None,
         diffuse=diffuse,
+        psf=psf,
     )
 
 
-def _apertures(
-    islands: IslandStatistics, sources: Sources, settings: GroupingSettings
-) -> Fluxes | None:
-    if not settings.aperture:
-        return None
-    rows = sources.components
-    xy = sources.peak_xy if settings.aperture_posn == "peak" else np.column_stack([rows.x, rows.y])
-    return aperture_fluxes(islands.image, xy, settings.aperture, islands.noise[rows.island])
+def _measured_psf(detection: Detection, islands: Islands, fit: FitResult) -> PsfMap:
+    """Return the PSF. Shapes that were held at the beam show nothing of it, so are fitted anew."""
+    image = detection.image
+    settings = detection.settings
+    if settings.fit.fix_to_beam:
+        free = replace(settings.fit, fix_to_beam=False)
+        fit = fit_gaussians(image, detection.background, islands, free, ncores=detection.cores)
+    return measure_psf(image, fit, settings.psf)
 
 
 def _spectra(
-    image: RadioImage,
-    background: Background,
-    fit: FitResult,
-    sources: Sources,
-    settings: SpectrumSettings,
+    image: RadioImage, background: Background, scene: Scene, settings: SpectrumSettings
 ) -> dict[str, Spectra]:
     if not settings.spectralindex_do:
         return {}
     of_gaussians, of_sources = measure_spectra(
-        image, fit.islands.pixels, fit.components, sources.of_gaussian, background, settings
+        image, scene.islands, scene.gaussians, scene.source, background, settings
     )
-    return {"gaul": of_gaussians, "srl": of_sources}
+    return scene.of_rows({"gaul": of_gaussians, "srl": of_sources})
 
 
 def _polarisation(
-    image: RadioImage,
-    background: Background,
-    fit: FitResult,
-    sources: Sources,
-    stokes: StokesPlanes,
+    image: RadioImage, background: Background, scene: Scene, stokes: StokesPlanes
 ) -> dict[str, Polarisation]:
     if not stokes:
         return {}
-    row_of_gaussian = {"gaul": np.arange(len(fit.components)), "srl": sources.of_gaussian}
-    return {
-        kind: measure_polarisation(
-            image, background, stokes, fit.islands.pixels, fit.components, rows
-        )
+    row_of_gaussian = {"gaul": np.arange(len(scene.gaussians)), "srl": scene.source}
+    measured = {
+        kind: measure_polarisation(image, background, stokes, scene.islands, scene.gaussians, rows)
         for kind, rows in row_of_gaussian.items()
     }
+    return scene.of_rows(measured)

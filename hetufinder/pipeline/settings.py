@@ -30,6 +30,7 @@ from hetufinder.measure.settings import (
     FitSettings,
     GroupingSettings,
     PolarisationSettings,
+    PsfSettings,
     SpectrumSettings,
     WaveletSettings,
 )
@@ -49,15 +50,13 @@ class RunSettings(Checked):
 class UnavailableSettings(Checked):
     """Modules that are not built"""
 
-    psf_vary_do: bool = option(False, boolean, "Not available: True is refused.")
     shapelet_do: bool = option(False, boolean, "Not available: True is refused.")
 
     def check(self) -> None:
-        for module in ("psf_vary_do", "shapelet_do"):
-            if getattr(self, module):
-                raise InputError(
-                    f"hetufinder cannot do {module} yet. Set it to False, or use PyBDSF."
-                )
+        if self.shapelet_do:
+            raise InputError(
+                "hetufinder cannot do shapelet_do yet. Set it to False, or use PyBDSF."
+            )
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,6 +91,7 @@ class Settings:
     diffuse: DiffuseSettings = field(default_factory=DiffuseSettings)
     unavailable: UnavailableSettings = field(default_factory=UnavailableSettings)
     run: RunSettings = field(default_factory=RunSettings)
+    psf: PsfSettings = field(default_factory=PsfSettings)
 
     @classmethod
     def from_options(cls, **options: Any) -> Settings:
@@ -133,8 +133,8 @@ class Settings:
 STAGE_SETTINGS = [type(getattr(Settings(), one.name)) for one in fields(Settings)]
 FINDING_OPTIONS = options_of(*STAGE_SETTINGS)
 
-# PyBDSF's tuning of its own fitter, memory use, display and menus, and the settings of the modules
-# that are refused. Each is accepted and logged.
+# PyBDSF's tuning of its own fitter, memory use, display, menus and tiling of the PSF, and the
+# settings of the modules that are refused. Each is accepted and logged.
 _IGNORED_DEFAULTS = {
     "advanced_opts": False, "flagging_opts": False, "multichan_opts": False, "output_opts": False,
     "ini_gausfit": "default", "ini_method": "intensity", "peak_fit": True, "peak_maxsize": 30.0,
@@ -144,11 +144,9 @@ _IGNORED_DEFAULTS = {
     "do_cache": False, "interactive": False, "plot_islands": False, "plot_allgaus": False,
     "print_timing": False, "verbose_fitting": False, "debug": False, "fdr_ratio": 0.1,
     "rm_do": False, "shapelet_basis": "cartesian", "shapelet_fitmode": "fit",
-    "shapelet_gresid": False, "psf_generators": "calibrators", "psf_nsig": 3.0, "psf_over": 2,
-    "psf_kappa2": 2.0, "psf_smooth": None, "psf_snrcut": 10.0, "psf_snrtop": 0.15,
-    "psf_snrbot": 0.2, "psf_snrcutstack": 15.0, "psf_gencode": "list", "psf_primarygen": "",
-    "psf_itess_method": 0, "psf_tess_sc": "s", "psf_tess_fuzzy": 0.05, "psf_use_shap": False,
-    "psf_high_snr": None, "psf_stype_only": True, "psf_fwhm": None,
+    "shapelet_gresid": False, "psf_generators": "calibrators", "psf_over": 2, "psf_snrtop": 0.15,
+    "psf_snrbot": 0.2, "psf_gencode": "list", "psf_primarygen": "", "psf_itess_method": 0,
+    "psf_tess_sc": "s", "psf_tess_fuzzy": 0.05, "psf_use_shap": False,
 }  # fmt: skip
 IGNORED_PYBDSF_OPTIONS = {
     name: Option(name, default, anything, "It has no effect.", is_ignored=True)
@@ -162,7 +160,12 @@ _SERVES = {
     "fdr_alpha": ("thresh", "fdr"),
     "collapse_ch0": ("collapse_mode", "single"),
     "collapse_file": ("collapse_mode", "file"),
+    "psf_fwhm": ("psf_vary_do", True),
 }
+_MEASURING_PSF = (
+    "psf_snrcut", "psf_snrcutstack", "psf_stype_only", "psf_kappa2", "psf_nsig", "psf_high_snr",
+    "psf_smooth",
+)  # fmt: skip
 
 
 def idle_options(changed: Mapping[str, Any]) -> list[str]:
@@ -176,6 +179,11 @@ def idle_options(changed: Mapping[str, Any]) -> list[str]:
         notes.append("rms_value has no effect with rms_map=True")
     if changed.get("rmsmean_map_filename_det") and not changed.get("detection_image"):
         notes.append("rmsmean_map_filename_det has no effect without detection_image")
+    if not changed.get("psf_vary_do") or changed.get("psf_fwhm") or changed.get("psf_map"):
+        idle = [name for name in _MEASURING_PSF if name in changed]
+        notes += [f"{name} has no effect unless psf_vary_do measures the PSF" for name in idle]
+    if changed.get("src_ra_dec") is not None and changed.get("diffuse_do"):
+        notes.append("diffuse_do has no effect with src_ra_dec")
     ignored = [name for name in changed if name in IGNORED_PYBDSF_OPTIONS]
     if ignored:
         notes.append(f"accepted without effect: {', '.join(ignored)}")

@@ -154,6 +154,10 @@ class Geometry:
         regridded = abs(axes.crval[1]) == 90 and from_centre_deg > _FAR_FROM_POLE_DEG
         return axes.ctype[0][5:8] in ("SIN", "NCP") and not regridded
 
+    def in_pixels(self, shapes: Floats, x: ArrayLike, y: ArrayLike) -> Floats:
+        """Return shapes in square degrees west and north as shapes in pixels, at some points."""
+        return transformed(shapes, _inverse(self.jacobian(x, y)))
+
     def _sky_beam_in_pixels(self, x: ArrayLike, y: ArrayLike) -> Floats:
         return transformed(self.beam.shape, _inverse(self.jacobian(x, y, native=True)))
 

@@ -18,6 +18,7 @@ from hetufinder.catalog.names import made_unique
 from hetufinder.catalog.physical_list import decoded
 from hetufinder.catalog.tables import catalogue_columns
 from hetufinder.core.arrays import Flags, Ints
+from hetufinder.measure.quality import cut_sets
 from hetufinder.pipeline.findings import Findings
 from hetufinder.sky.geometry import unit_vectors
 from hetufinder.sky.pixel_sets import PixelBox
@@ -28,14 +29,8 @@ _AS_DEEP = 1.5  # unless it is this many times noisier, and so less sure of what
 
 def cut_sources(findings: Findings) -> Flags:
     """Which physical sources reach within a beam of the image's edge or of a blank."""
-    masks, image = findings.measurement.physical.masks, findings.image
-    reach, (rows, columns) = round(image.geometry.beam_major_px), image.pixels.shape
-    cut = np.zeros(len(masks.index), bool)
-    for dx, dy in ((reach, 0), (-reach, 0), (0, reach), (0, -reach)):
-        x, y = masks.x + dx, masks.y + dy
-        cut |= (x < 0) | (x >= columns) | (y < 0) | (y >= rows)
-        cut |= np.isnan(image.pixels[y.clip(0, rows - 1), x.clip(0, columns - 1)])
-    return masks.reduce(np.logical_or, cut)
+    image = findings.image
+    return cut_sets(image, findings.measurement.physical.masks, round(image.geometry.beam_major_px))
 
 
 @dataclass(frozen=True)
