@@ -21,8 +21,8 @@ class Description(NamedTuple):
 
 _FLUX = "phot.flux.density;em.radio"
 _PEAK = "phot.flux.density;em.radio;stat.max"
-_RMS = "stat.rms;phot.flux.density"
-_MEAN = "stat.mean;phot.flux.density"
+_RMS = "stat.stdev;phot.flux.density"
+_MEAN = "phot.flux.density;stat.mean"
 _MAJOR = "phys.angSize.smajAxis"
 _MINOR = "phys.angSize.sminAxis"
 _STOKES = "phot.flux.density;phys.polarization.stokes"

@@ -14,8 +14,9 @@ from hetufinder.sky.gaussians import FWHM_PER_SIGMA, X, Y, area_of, ellipse_of
 from hetufinder.sky.neighbours import connected_groups, neighbours
 
 _COMPACT_BEAMS = 2.0  # the greatest area of a Gaussian that may be a point source
-_FREE_FIT_SIGMA = 10.0  # below it, noise raises a free fit's flux by more than a few percent
+_FREE_FIT_SIGMA = 7.0  # flux over its error, below which noise raises a free fit by several percent
 _OFFSET_CHI2 = 11.8  # 3 sigma, for two coordinates
+_HALF_POWER_SIGMA2 = 2 * math.log(2)
 _NARROW = 1.15  # a blend of two points is at most this much wider than one, across its length
 
 
@@ -45,8 +46,8 @@ def match_positions(
     brightest[whole[by_peak]] = by_peak
     wholes = moments(found.x, found.y, found.shape, found.flux, whole)
 
-    gaussian, gaussian_px = _nearest(found.gaussians[:, X:], xy, radius_px, is_searched)
-    centred, centre_px = _nearest(wholes, xy, radius_px, is_searched)
+    gaussian, gaussian_px = _nearest(found.gaussians[:, X:], found.beam, xy, radius_px, is_searched)
+    centred, centre_px = _nearest(wholes, found.beam[brightest], xy, radius_px, is_searched)
     is_on_gaussian = gaussian_px < centre_px
     wanted_whole = np.where(is_on_gaussian, whole[gaussian], centred)
     wants_part = is_on_gaussian & (gaussian != brightest[wanted_whole])
@@ -64,9 +65,10 @@ def match_positions(
 
     counts = np.bincount(position + 1, minlength=len(xy) + 1)[1:]
     is_only = (position >= 0) & (counts[position] == 1)
-    is_dropped = is_only & (
-        _is_faint_point(found, xy[position]) | _is_blend(found, xy[counts == 0])
-    )
+    # A point in the flank of a brighter source is measured far better with its centre held.
+    is_in_flank = (np.arange(len(found)) != brightest[whole]) & ~found.resolved
+    is_better_held = is_in_flank | _is_faint_point(found, xy[position])
+    is_dropped = is_only & (is_better_held | _is_blend(found, xy[counts == 0]))
     return Matches(np.where(is_dropped, -1, position), is_dropped)
 
 
@@ -89,13 +91,16 @@ def _distance2(offsets: Floats, shapes: Floats) -> Floats:
 
 
 def _nearest(
-    ellipses: Floats, xy: Floats, radius_px: float, is_searched: bool
+    ellipses: Floats, beams: Floats, xy: Floats, radius_px: float, is_searched: bool
 ) -> tuple[Ints, Floats]:
     """Return the nearest of some (x, y, xx, xy, yy), and its distance; infinite if too far."""
     from scipy.spatial import KDTree
 
     gap_px, row = KDTree(ellipses[:, :2]).query(xy)
-    is_above_half = _distance2(xy - ellipses[row, :2], ellipses[row, 2:]) < 2 * math.log(2)
+    # A compact Gaussian may be a blend that is drawn out towards the position.
+    is_compact = area_of(ellipses[:, 2:]) < _COMPACT_BEAMS * area_of(beams)
+    shapes = np.where(is_compact[:, None], beams, ellipses[:, 2:])
+    is_above_half = _distance2(xy - ellipses[row, :2], shapes[row]) < _HALF_POWER_SIGMA2
     is_near = (gap_px <= radius_px) & (is_above_half | is_searched)
     return row, np.where(is_near, gap_px, np.inf)
 
@@ -105,7 +110,9 @@ def _is_faint_point(found: Components, xy: Floats) -> Flags:
     offsets = found.gaussians[:, [X, Y]] - xy
     covariance = found.covariance[:, [X, X, Y], [X, Y, Y]]
     is_in_place = _distance2(offsets, covariance) < _OFFSET_CHI2
-    return (found.peak < _FREE_FIT_SIGMA * found.noise.rms) & ~found.resolved & is_in_place
+    # A held shape makes the error small, so the peak is judged too. A point has 1.5 rms of error.
+    is_faint = found.flux < _FREE_FIT_SIGMA * np.maximum(found.flux_error, 1.5 * found.noise.rms)
+    return is_faint & ~found.resolved & is_in_place
 
 
 def _is_blend(found: Components, unmatched_xy: Floats) -> Flags:
@@ -116,6 +123,7 @@ def _is_blend(found: Components, unmatched_xy: Floats) -> Flags:
 
     centres = found.gaussians[:, [X, Y]]
     _, nearest = KDTree(unmatched_xy).query(centres)
-    is_close = _distance2(unmatched_xy[nearest] - centres, found.shape) < FWHM_PER_SIGMA**2
+    gap2 = _distance2(unmatched_xy[nearest] - centres, found.shape)
+    is_close = gap2 < np.where(found.resolved, FWHM_PER_SIGMA**2, _HALF_POWER_SIGMA2)
     _, excess_across, _ = ellipse_of(found.shape - _NARROW**2 * found.beam)
-    return is_close & found.resolved & (excess_across == 0)
+    return is_close & (excess_across == 0)

@@ -1,35 +1,29 @@
-"""Measuring the PSF from bright, compact sources, and the fluxes of points that have its shape."""
+"""Measuring the PSF from bright, compact sources."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.core.fields import or_default
-from hetufinder.core.planes import map_planes
-from hetufinder.detect.background import Background
 from hetufinder.measure.components import Components
 from hetufinder.measure.fitting import FitResult
-from hetufinder.measure.point_fits import Model, Points, fit_points
+from hetufinder.measure.psf_surface import Measurements, Surface
 from hetufinder.measure.quality import cut_gaussians
 from hetufinder.measure.settings import PsfSettings
-from hetufinder.sky.gaussians import FWHM_PER_SIGMA, SHAPE, area_of, subtract, transformed
+from hetufinder.sky.gaussians import FWHM_PER_SIGMA, SHAPE, area_of, transformed
 from hetufinder.sky.geometry import Geometry
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.psf import PsfMap, node_grid
-
-if TYPE_CHECKING:
-    from hetufinder.measure.psf_surface import Surface
 
 _LEAST_SOURCES = 8
 _MOST_SOURCES = 700  # the cost of the surface grows as the cube of their number
 _OUTLYING_AREA = 3.0  # a source this many times larger than the typical one is never a point
 _ROUNDS = 12  # of fitting the surface and leaving out the resolved sources
+_LEAST_SIZE = -0.1  # a source that is smaller, relative to the beam's area, may be an artefact
 _LEAST_VARIANCE = 0.25  # of the PSF along any axis, in units of the beam's
 # From xx, xy and yy to a size and two elongations, whose errors are equal and independent.
 _TO_SIZE_AND_ELONGATIONS = np.array([[0.5, 0.0, 0.5], [0.5, 0.0, -0.5], [0.0, 1.0, 0.0]])
@@ -69,12 +63,12 @@ def measure_psf(image: RadioImage, fit: FitResult, settings: PsfSettings | None 
     snr = rows.peak / rows.noise.rms
     values, variance = _shapes_relative_to_beam(rows)
     places = _places(geometry, rows.x, rows.y)
+    faintness = rows.noise.rms / rows.flux
+    candidates = Measurements(places, values, variance, faintness - faintness.min(initial=1))
     is_used = snr > settings.psf_snrcutstack
     if is_used.sum() >= _LEAST_SOURCES:
-        from hetufinder.measure.psf_surface import Surface
-
         is_trusted = snr > (settings.psf_high_snr or math.inf)
-        is_used &= _are_points(Surface(places, values, variance), is_trusted, settings)
+        is_used &= _are_points(candidates, is_trusted, settings)
     x, y = node_grid(geometry)
     if is_used.sum() < _LEAST_SOURCES:
         warning = (
@@ -84,7 +78,7 @@ def measure_psf(image: RadioImage, fit: FitResult, settings: PsfSettings | None 
         )
         return PsfMap(geometry, np.zeros((*x.shape, 3)), "taken as the restoring beam", (warning,))
 
-    surface = Surface(places[is_used], values[is_used], variance[is_used]).most_likely()
+    surface = Surface(candidates[is_used]).most_likely()
     at_nodes = _possible(surface.at(_places(geometry, x.ravel(), y.ravel())))
     relative = at_nodes @ np.linalg.inv(_TO_SIZE_AND_ELONGATIONS).T
     excess = transformed(relative, _square_roots(geometry.beam_at(x.ravel(), y.ravel())))
@@ -137,19 +131,22 @@ def _shapes_relative_to_beam(rows: Components) -> tuple[Floats, Floats]:
     return values, variance
 
 
-def _are_points(candidates: Surface, is_trusted: Flags, settings: PsfSettings) -> Flags:
+def _are_points(candidates: Measurements, is_trusted: Flags, settings: PsfSettings) -> Flags:
     """Return which candidates follow the surface through the point sources.
 
-    A source's own size only ever widens it, so wide ones are left out sooner than narrow ones.
+    A source's own size only ever widens it, so the wide ones are left out. A narrow one shows that
+    the surface is still too high, and stays unless it is much narrower than the beam.
     """
-    measurements = candidates.places, candidates.values, candidates.variance
+    is_like_beam = candidates.values[:, _SIZE] > _LEAST_SIZE
     is_point = np.ones(len(is_trusted), bool)
     for _ in range(_ROUNDS):
-        surface = type(candidates)(*(part[is_point] for part in measurements)).most_likely()
-        deviations = surface.deviations(*measurements)
+        surface = Surface(candidates[is_point]).most_likely()
+        deviations = surface.deviations(candidates)
         deviations[is_point] = surface.own_deviations()
-        is_narrow = deviations[:, _SIZE] < settings.psf_kappa2
-        follows = is_trusted | (is_narrow & (np.abs(deviations).max(axis=1) < settings.psf_nsig))
+        is_wide = deviations[:, _SIZE] > settings.psf_kappa2
+        is_odd = np.abs(deviations).max(axis=1) > settings.psf_nsig
+        lowers_surface = is_like_beam & (deviations[:, _SIZE] < -settings.psf_nsig)
+        follows = is_trusted | lowers_surface | ~(is_wide | is_odd)
         is_settled = np.sum(follows != is_point) <= len(follows) // 100
         is_point = follows
         if is_settled or is_point.sum() < _LEAST_SOURCES:
@@ -172,40 +169,3 @@ def _smoothed(nodes: Floats, geometry: Geometry, fwhm_arcsec: float | None) -> F
     node_arcsec = 3600 * geometry.pixel_deg[::-1] * np.divide(geometry.size, nodes.shape[:2])
     sigmas = np.minimum(fwhm_arcsec / FWHM_PER_SIGMA / node_arcsec, nodes.shape[:2])
     return gaussian_filter(nodes, (*sigmas, 0), mode="nearest")
-
-
-def with_psf_point_fluxes(
-    image: RadioImage, background: Background, rows: Components, psf: PsfMap, cores: int
-) -> Components:
-    """Return the Gaussians, with ``point_flux`` fitted again with the shape held at the PSF."""
-    residual = map_planes(np.subtract, image.pixels, background.mean, cores=cores)
-    subtract(rows.gaussians, residual, cores=cores)
-    model = Model(rows.gaussians, np.zeros(len(rows), int), residual)
-    shapes = psf.at(rows.x, rows.y)
-    row, column = np.rint([rows.y, rows.x]).astype(int)
-    rms = background.rms[row.clip(0, len(residual) - 1), column.clip(0, residual.shape[1] - 1)]
-    rms = np.where(rms > 0, rms, rows.noise.rms)
-    peaks = fit_points(model, Points(np.arange(len(rows)), shapes, rows.beam, rms), 0, cores)
-    beams_covered = area_of(shapes) / area_of(rows.beam)
-    is_fitted = peaks.error > 0  # not so if the Gaussian's centre is far from any measured pixel
-    return replace(
-        rows,
-        point_flux=np.where(is_fitted, peaks.value, rows.point_flux) * beams_covered,
-        point_flux_error=np.where(is_fitted, peaks.error, rows.point_flux_error) * beams_covered,
-    )
-
-
-def seen_through(psf: PsfMap, rows: Components, is_summed: Flags | bool = False) -> Components:
-    """Return the rows with the PSF as their beam, so that sizes are deconvolved from it.
-
-    The ``point_flux`` of a row that ``is_summed`` from several Gaussians is its peak, and becomes
-    the flux of a point of that peak.
-    """
-    shapes = psf.at(rows.x, rows.y)
-    factor = np.where(is_summed, area_of(shapes) / area_of(rows.beam), 1.0)
-    return replace(
-        rows,
-        beam=shapes,
-        point_flux=rows.point_flux * factor,
-        point_flux_error=rows.point_flux_error * factor,
-    )

@@ -23,8 +23,10 @@ _MOST_PROBES = 2000  # unmeasured pixels that are tried for one island
 _LEAST_RATIO = 10.0  # of the peaks; no fainter neighbour counts as bright
 _FARTHEST_BEAMS = 50.0
 _NEAR_STRENGTH = 3.0
+_NEAR_BEAMS = 10.0
 _SUSPECT_STRENGTH = 1.0  # above it, the image around the neighbour is searched for artefacts
-_SIDELOBE_SIGMA = 5.0  # a row must stand this far above those artefacts
+_NEAR_SIGMA = 6.0  # a row near the neighbour must stand this far above those artefacts
+_FAR_SIGMA = 4.0  # and one farther out, where sidelobes are rarer, this far
 _LEAST_SIGMA = 3.0  # a fainter row is no detection, and so no sidelobe
 _WIDE_BEAMS = 4.0  # sidelobes average down under a row of a larger area
 _RING_BEAMS = np.linspace(-1, 1, 5)  # the circles of a ring, about the row's own distance
@@ -105,12 +107,16 @@ def bright_neighbours(
     strength[by_y], neighbour[by_y] = _strongest_neighbours(
         as_points[by_y], np.ascontiguousarray(model.gaussians), reach_px
     )
+    ratio = model.peak[neighbour] / as_points[:, PEAK] if len(model) else strength
+    is_near = (strength > _NEAR_STRENGTH) & (ratio < strength * _NEAR_BEAMS**2)
+
     suspects = np.flatnonzero((strength > _SUSPECT_STRENGTH) & (height > least_height))
     centres = model.gaussians[neighbour[suspects], X : Y + 1]
     artefact_rms = _negative_rms_in_rings(image, background, centres, rows[suspects])
+    needed_sigma = np.where(is_near[suspects], _NEAR_SIGMA, _FAR_SIGMA)
     is_sidelobe = np.zeros(len(rows), bool)
-    is_sidelobe[suspects] = height[suspects] < _SIDELOBE_SIGMA * artefact_rms
-    return BrightNeighbours(is_sidelobe | (strength > _NEAR_STRENGTH), is_sidelobe)
+    is_sidelobe[suspects] = height[suspects] < needed_sigma * artefact_rms
+    return BrightNeighbours(is_near | is_sidelobe, is_sidelobe)
 
 
 @kernel

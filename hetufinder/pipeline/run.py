@@ -27,7 +27,7 @@ from hetufinder.measure.polarisation import (
     with_polarised_sources,
 )
 from hetufinder.measure.positions import fit_positions
-from hetufinder.measure.psf import measure_psf, seen_through, with_psf_point_fluxes
+from hetufinder.measure.psf_fluxes import seen_through, with_psf_point_fluxes
 from hetufinder.measure.settings import SpectrumSettings
 from hetufinder.measure.sources import group_gaussians
 from hetufinder.measure.spectra import Spectra, channel_frequencies_of, measure_spectra
@@ -234,6 +234,8 @@ def _measure(
 
 def _measured_psf(detection: Detection, islands: Islands, fit: FitResult) -> PsfMap:
     """Return the PSF. Shapes that were held at the beam show nothing of it, so are fitted anew."""
+    from hetufinder.measure.psf import measure_psf  # it needs SciPy, which is slow to import
+
     image = detection.image
     settings = detection.settings
     if settings.fit.fix_to_beam:

@@ -48,7 +48,7 @@ def report_flags(fields, name, options):
 
 
 def bright_rows_at_rim(field, findings):
-    """Return the kind, whether it is resolved and Point_flux over the truth, of each such source."""
+    """Return the kind, Resolved, and Point_flux over the truth of each such source."""
     truth = field.truth
     gaul = findings.gaussians
     x = np.array(truth["x"])

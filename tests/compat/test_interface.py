@@ -61,7 +61,7 @@ def test_loose_values_and_prefixes():
         ({"rms_box": 50}, "rms_box must be 2 numbers"),
         ({"rms_box": (10, 50)}, "step cannot exceed"),
         ({"mean_map": "flat"}, "one of default, zero"),
-        ({"psf_vary_do": True}, "cannot do psf_vary_do"),
+        ({"psf_map": ["a.fits", "b.fits"]}, "one cube, or three images"),
         ({"shapelet_do": "yes"}, "cannot do shapelet_do"),
     ],
 )

@@ -55,6 +55,7 @@ ADAPTIVE = {
     "rms_map": True,
 }
 FORCED = {"src_ra_dec": [(60.0, -35.0)]}
+PSF = {"filename": "points.fits", "psf_vary_do": True}
 NO_SOURCES = {"thresh_pix": 1e6}
 MAPS = ["mean.fits", "rms.fits"]
 
@@ -112,6 +113,16 @@ FINDING = {
     "atrous_bdsm_do": Case(False, WAVELETS),
     "atrous_sum": Case(False, WAVELETS),
     "atrous_lpf": Case("tr", WAVELETS),
+    "psf_vary_do": Case(True, {"filename": "points.fits"}),
+    "psf_map": Case("psf.fits"),
+    "psf_fwhm": Case((0.003, 0.002, 0), PSF),
+    "psf_snrcut": Case(30, PSF),
+    "psf_snrcutstack": Case(30, PSF),
+    "psf_stype_only": Case(False, PSF),
+    "psf_kappa2": Case(0.5, PSF),
+    "psf_nsig": Case(1, PSF),
+    "psf_high_snr": Case(20, PSF),
+    "psf_smooth": Case(200, PSF),
     "spectralindex_do": Case(True, CUBE),
     "beam_sp_derive": Case(False, SPECTRA),
     "specind_snr": Case(30, SPECTRA),
@@ -168,7 +179,7 @@ EXPORT = {
 }
 PANELS = (
     "ch0_image", "rms_image", "mean_image", "ch0_islands", "ch0_flagged", "gresid_image",
-    "gmodel_image", "pi_image", "source_seds", "hetu_sources",
+    "gmodel_image", "pi_image", "source_seds", "hetu_sources", "psf_major", "psf_minor", "psf_pa",
 )  # fmt: skip
 WITH_A_TEST_OF_THEIR_OWN = {"quiet", "hetu_model", "hetu_device"}
 # The docs say that results do not depend on these.
@@ -223,6 +234,11 @@ def folder(tmp_path_factory):
     degrees = {"CDELT1": -0.1, "CDELT2": 0.1, "BMAJ": 0.42, "BMIN": 0.34}
     saved(sky(**degrees), folder / "wide.fits")
     saved(polarised_cube(), folder / "cube.fits")
+    points = [(20 + 40 * i, 20 + 38 * j, 0.002 + 0.001 * i) for i, j in np.ndindex(5, 5)]
+    points += [(40, 40, 0.01, (3, 3, 0)), (120, 40, 0.01), (127, 40, 0.01)]
+    saved(sky(points), folder / "points.fits")
+    psf = np.ones((3, *SIZE)) * np.reshape([0.003, 0.002, 0], (3, 1, 1))
+    saved(fits.PrimaryHDU(psf, header(SIZE)), folder / "psf.fits")
     left = np.broadcast_to(np.arange(SIZE[1]) < 100, SIZE)
     for name, values in {"mean": RMS, "rms": 3 * RMS, "left": left}.items():
         saved(fits.PrimaryHDU(np.full(SIZE, values, "f4"), header(SIZE)), folder / f"{name}.fits")
@@ -300,7 +316,7 @@ def test_an_option_of_a_writer_changes_the_file(process, writer, name):
 
 @pytest.mark.parametrize("name", PANELS)
 def test_an_option_of_show_fit_draws_a_panel(process, name):
-    image = process(SPECTRA | POLARISED)
+    image = process(SPECTRA | POLARISED | {"psf_vary_do": True})
     none = dict.fromkeys(PANELS, False)
     pyplot.close("all")
     assert not image.show_fit(**none)

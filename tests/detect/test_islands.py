@@ -70,9 +70,8 @@ def test_forced_positions_are_fitted_there_only():
     ra, dec = WCS(hdu.header).pixel_to_world_values([60.7, 100, -50], [140.1, 170, 9])
     image = run(hdu, src_ra_dec=list(zip(ra, dec, strict=True)), src_radius_pix=6, atrous_do=True)
     assert [island.size_active for island in image.islands] == pytest.approx([113, 113], abs=4)
-    assert [source.total_flux for source in image.sources] == pytest.approx([0.01], abs=5e-4)
-    assert [(s.source_id, s.island_id) for s in image.dsources] == [(-1, 1)]
-    assert sorted(table(image, incl_empty=True)["Source_id"]) == [-1, 0]
+    assert [source.total_flux for source in image.sources] == pytest.approx([0.01, 0], abs=5e-4)
+    assert image.dsources == []
     assert len(table(image, "hetu")) == 2
 
 

@@ -58,6 +58,7 @@ def test_text_tables_hold_pybdsfs_columns_only(image, form, kind, count):
         "Resolved",
         "Point_flux",
         "E_Point_flux",
+        "Flags",
     ]
     assert_allclose(sorted(rows["Total_flux"]), sorted(full["Total_flux"]))
     assert (full.meta["INIMAGE"], full.meta["FREQ0"], full.meta["EQUINOX"]) == (
@@ -69,7 +70,7 @@ def test_text_tables_hold_pybdsfs_columns_only(image, form, kind, count):
 
 def test_the_hetu_catalogue_has_the_papers_columns_and_masks_that_decode(image):
     rows, owners = table(image, "hetu"), plane(image, "source_mask")
-    assert rows.colnames == [*PAPER.split(), "Hetu_id"]
+    assert rows.colnames == [*PAPER.split(), "Hetu_id", "Flags"]
     assert next(csv.reader(written(image, format="csv", catalog_type="hetu"))) == rows.colnames
     for row in rows:
         x0, y0, x1, y1 = map(int, row["box"].split("-"))
