@@ -29,7 +29,9 @@ class RowFlags:
 def _neighbour_flags(measurement: Measurement, rows: Components) -> Ints:
     background = measurement.islands.background
     found = bright_neighbours(measurement.image, background, rows, measurement.model)
-    return np.where(found.is_near, NEAR_BRIGHT, 0) | np.where(found.is_sidelobe, SIDELOBE, 0)
+    flags: Ints = np.where(found.is_near, NEAR_BRIGHT, 0)
+    flags[found.is_sidelobe] |= SIDELOBE
+    return flags
 
 
 def flags_of_fits(measurement: Measurement) -> RowFlags:

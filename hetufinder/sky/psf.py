@@ -74,6 +74,7 @@ class PsfMap:
         """
         x, y = (values.ravel() for values in node_grid(self.geometry))
         shapes = self.at(x, y)
+        nodes: Floats
         if kind == "psf_ratio":
             beams_covered = area_of(shapes) / area_of(self.geometry.beam_at(x, y))
             nodes = 1 / (beams_covered * _share_within(shapes, aperture_px))
@@ -81,7 +82,8 @@ class PsfMap:
             nodes = transformed(shapes, 3600 * self.geometry.jacobian(x, y))
         nodes = filled_from_nearest(nodes.reshape(*self.excess.shape[:2], -1))
         plane = zeros_like(like)
-        rows, columns = np.arange(plane.shape[0]), np.arange(plane.shape[1])
+        rows = np.arange(plane.shape[0])
+        columns = np.arange(plane.shape[1])
 
         def fill(band: slice) -> None:
             values = self._between_nodes(nodes, columns, rows[band, None])
