@@ -1,4 +1,4 @@
-"""What a telescope adds to the sky: correlated noise, sidelobes and diffuse foregrounds."""
+"""What a telescope adds to the sky: correlated noise, ripples and sidelobes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from numpy.random import Generator
 from scipy import fft
 
 from hetufinder.core.arrays import Floats
-from hetufinder.training.morphology import log_uniform
+from hetufinder.training.morphology import log_uniform, sometimes
+from hetufinder.training.stamps import beam_width
+
+_SIDELOBE_PX = 160  # the side of the square in which a bright source has artefacts
+_MOST_WITH_SIDELOBES = 8
 
 
 def _frequencies(size: int) -> tuple[Floats, Floats]:
@@ -36,6 +40,15 @@ def correlated_noise(rng: Generator, size: int, beam: Floats, *, breadth: float 
     return _random_field(rng, _beam_spectrum(size, breadth * beam))
 
 
+def power_law_field(
+    rng: Generator, size: int, beam: Floats, index: float, largest_px: float
+) -> Floats:
+    """Return a unit-rms field with structure on every scale from the beam to ``largest_px``."""
+    u, v = _frequencies(size)
+    power = (u**2 + v**2 + (2 * np.pi / largest_px) ** 2) ** (-index / 2)
+    return _random_field(rng, power * _beam_spectrum(size, beam) ** 2)
+
+
 def _dirty_spectrum(rng: Generator, size: int, beam: Floats) -> Floats:
     """Return the uneven part of a uv coverage: spokes from arms, and rings from baselines."""
     u, v = _frequencies(size)
@@ -58,41 +71,48 @@ def survey_noise(rng: Generator, size: int, beam: Floats) -> Floats:
     return _random_field(rng, power)
 
 
-def sidelobes(rng: Generator, sky: Floats, beam: Floats) -> Floats:
-    """Return the pattern that poor calibration or shallow cleaning leaves around ``sky``."""
-    spectrum = _dirty_spectrum(rng, len(sky), beam) * np.exp(1j * rng.normal(0, 0.6))
-    pattern = fft.irfft2(fft.rfft2(sky) * spectrum, sky.shape)
-    strongest = min(log_uniform(rng, 2.5, 12), 0.05 * sky.max())
-    return pattern * strongest / np.abs(pattern).max()
+def ripple(rng: Generator, size: int, beam: Floats) -> Floats:
+    """Return the stripes that interference on one baseline draws across an image."""
+    y, x = np.ogrid[:size, :size]
+    angle = rng.uniform(0, np.pi)
+    wavelength_px = beam_width(beam) * log_uniform(rng, 2, 15)
+    phase = 2 * np.pi * (x * np.cos(angle) + y * np.sin(angle)) / wavelength_px
+    envelope = 1 + 0.4 * correlated_noise(rng, size, beam, breadth=1000)
+    return log_uniform(rng, 0.5, 3) * envelope * np.cos(phase)
 
 
-def cloud(rng: Generator, beam: Floats) -> Floats:
-    """Return a small image of a lumpy halo, nebula, shell or relic, which is of no class."""
-    is_relic = rng.random() < 0.35
-    radius = log_uniform(rng, 22 if is_relic else 6, 42)
-    size = 2 * int(2.2 * radius)
-    y, x = (np.indices((size, size)) - size / 2) / radius
-    rotated = (x + 1j * y) * np.exp(2j * np.pi * rng.random())
-    depth = rotated.imag / rng.uniform(0.6, 1)
-    if is_relic:  # an arc with a sharp front, which fades behind it
-        behind = (rotated.imag - rng.uniform(-0.1, 0.4) * rotated.real**2) / rng.uniform(0.2, 0.5)
-        depth = behind * np.where(behind < 0, rng.uniform(1.3, 3), 1)
-    distance = np.hypot(rotated.real, depth)
-    distance *= 1 + 0.12 * correlated_noise(rng, size, beam, breadth=radius**2 / 12)
-    shell = np.exp(-(((distance - 0.9) / rng.uniform(0.15, 0.4)) ** 2))
-    filled = np.exp(-2.2 * np.abs(distance) ** rng.uniform(1.2, 3))
-    profile = shell if not is_relic and rng.random() < 0.25 else filled
-    lumps = np.exp(
-        rng.uniform(0.03, 0.35) * correlated_noise(rng, size, beam, breadth=rng.uniform(2, 12))
-    )
-    if is_relic or rng.random() < 0.3:  # brighter in some stretches, and broken in others
-        patches = correlated_noise(rng, size, beam, breadth=radius**2 / rng.uniform(8, 40))
-        lumps *= np.exp(rng.uniform(0.2, 0.8) * patches + rng.uniform(0, 1) * rotated.real - 0.5)
-    return log_uniform(rng, 4, 80) * profile * lumps * np.clip(2.2 - np.hypot(x, y), 0, 1)
+def _sidelobe_pattern(rng: Generator, beam: Floats) -> Floats:
+    """Return a centred pattern of unit peak, such as errors of amplitude and phase leave."""
+    size = _SIDELOBE_PX
+    y, x = np.indices((size, size), np.float32) - size // 2
+    radius = np.hypot(x, y) / beam_width(beam)
+    if rng.random() < 0.5:  # the dirty beam of a regular array
+        spectrum = _dirty_spectrum(rng, size, beam) * np.exp(1j * rng.normal(0, 0.6))
+        pattern = fft.fftshift(fft.irfft2(spectrum, (size, size)))
+    else:  # speckles that are drawn out along the radius, or around it
+        turn = np.exp(1j * np.arctan2(y, x))
+        pattern = np.zeros((size, size))
+        for _ in range(6):
+            wave = np.exp(
+                1j * (rng.uniform(0, 7) + radius * sometimes(rng, 0.6, rng.uniform(0, 3)))
+            )
+            pattern += (wave * turn ** rng.integers(0, 16)).real
+        pattern /= 1 + (radius / rng.uniform(2, 8)) ** 2
+        pattern = fft.irfft2(fft.rfft2(pattern) * _beam_spectrum(size, beam / 2), pattern.shape)
+    pattern *= (1 - np.exp(-(radius**2) / 2)) * np.clip(1 - 2 * np.hypot(x, y) / size, 0, 1)
+    return pattern / np.abs(pattern).max()
 
 
-def foreground(rng: Generator, size: int, beam: Floats) -> Floats:
-    """Return patchy diffuse emission over the whole sky, which is of no class."""
-    clouds = correlated_noise(rng, size, beam, breadth=log_uniform(rng, 40, 400))
-    texture = correlated_noise(rng, size, beam, breadth=6)
-    return log_uniform(rng, 0.3, 3) * (np.maximum(clouds, 0) * (1 + 0.15 * texture) - 0.3)
+def add_sidelobes(rng: Generator, snr: Floats, beam: Floats, share: float) -> None:
+    """Add around each of the brightest peaks a pattern that reaches this ``share`` of the peak."""
+    half = _SIDELOBE_PX // 2
+    remaining = snr.copy()
+    patterns = np.zeros(np.add(snr.shape, _SIDELOBE_PX), np.float32)
+    for _ in range(_MOST_WITH_SIDELOBES):
+        y, x = np.unravel_index(remaining.argmax(), snr.shape)
+        strongest = min(share * remaining[y, x], 60)
+        if strongest < 2:
+            break
+        patterns[y : y + 2 * half, x : x + 2 * half] += strongest * _sidelobe_pattern(rng, beam)
+        remaining[max(y - 12, 0) : y + 12, max(x - 12, 0) : x + 12] = 0
+    snr += patterns[half:-half, half:-half]

@@ -21,11 +21,13 @@ BOX_MARGIN_PX = 2  # without it the box of a faint point is smaller than a cell 
 
 def as_example(sky: Sky) -> dict[str, Any]:
     """Return a sky and its true instances in the form that detectron2 trains on."""
-    truth = Instances(sky.snr.shape, gt_masks=BitMasks(torch.from_numpy(sky.masks())))
+    sources = sky.instances()
+    masks = np.array([source.mask for source in sources], bool).reshape(-1, *sky.snr.shape)
+    truth = Instances(sky.snr.shape, gt_masks=BitMasks(torch.from_numpy(masks)))
     margin = BOX_MARGIN_PX * torch.tensor([-1, -1, 1, 1])
     truth.gt_boxes = Boxes(truth.gt_masks.get_bounding_boxes().tensor + margin)
     truth.gt_boxes.clip(sky.snr.shape)
-    labels = [CLASSES.index(source.stamp.label) for source in sky.sources]
+    labels = [CLASSES.index(source.label) for source in sources]
     truth.gt_classes = torch.tensor(labels, dtype=torch.int64)
     return {"image": torch.from_numpy(sky.snr)[None], "instances": truth}
 

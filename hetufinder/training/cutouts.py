@@ -16,12 +16,11 @@ from numpy.random import Generator
 from scipy import ndimage
 
 from hetufinder.core.arrays import Flags, Floats
+from hetufinder.network.interface import BEAM_PX
 from hetufinder.sky.blanks import is_clipped
 from hetufinder.training.datasets import Annotation, read_dataset
 
 _BALANCE = 0.7  # 1 would make the classes even
-_DIMMEST_SIGMA = 7.0  # to which the brighter parts of a galaxy may be dimmed
-_DIMMEST_IN_PIECES = 14.0  # fainter, its pieces would look like unrelated sources
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +32,7 @@ class Cutout:
     window: Floats  # 1 on the galaxy, falling to 0 away from it and on its neighbours
     mask: Flags
     has_noise: bool
-    least_gain: float  # it can be dimmed this far and still show its parts
+    length_px: float
     weight: float  # how often to draw it
 
     def turned(self, rng: Generator, scale: float) -> tuple[Floats, Floats, Flags]:
@@ -63,15 +62,14 @@ def _cut_out(snr: Floats, source: Annotation, others: Flags) -> Cutout:
         clear_of_others = np.clip((ndimage.distance_transform_edt(~others) - 2) / 3, 0, 1)
         window *= np.maximum(mask, clear_of_others)
     box = ndimage.find_objects((window > 0).astype(int))[0]
-    _, pieces = ndimage.label(mask)
-    dimmest = _DIMMEST_SIGMA if pieces == 1 else _DIMMEST_IN_PIECES
+    extent_px = np.ptp(np.argwhere(mask), axis=0)
     return Cutout(
         label=source.label,
         snr=snr[box].astype(np.float32),
         window=window[box].astype(np.float32),
         mask=mask[box],
         has_noise=not is_clipped(snr),
-        least_gain=dimmest / max(float(np.percentile(snr[mask], 70)), dimmest),
+        length_px=max(float(np.hypot(*extent_px)) - 2 * BEAM_PX, BEAM_PX),
         weight=source.weight,
     )
 

@@ -10,7 +10,8 @@ from astropy.io import fits
 from hetufinder.read.fits_file import read_fits
 from hetufinder.sky.gaussians import shape_of
 from hetufinder.training.artefacts import correlated_noise
-from hetufinder.training.sky import observe, populate
+from hetufinder.training.showcase import populate
+from hetufinder.training.stamps import observe
 
 _PIXEL_DEG = 1.8 / 3600
 _BEAM_MAJOR_PX = 3.4

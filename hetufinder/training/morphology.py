@@ -184,3 +184,43 @@ EXTENDED: dict[str, Callable[[Generator], Morphology]] = {
     "ht": bent_tail,
     "cj": core_jet,
 }
+
+
+def compact_double(rng: Generator) -> Morphology:
+    """Return two small lobes, as most of the sky's doubles are. Some show only their hot spots."""
+    is_bare = rng.random() < 0.3
+    fatness = 0.0 if is_bare else log_uniform(rng, 0.15, 0.9)  # a lobe's width over its distance
+    trail = sometimes(rng, 0.6, log_uniform(rng, 0.1, 1.5))
+    parts: list[_Blobs] = [(0, sometimes(rng, 0.25, log_uniform(rng, 0.05, 1)), 0)]
+    landmarks = []
+    for side, total in ((0, 1.0), (np.pi + rng.normal(0, 0.15), np.exp(-abs(rng.normal(0, 1))))):
+        tip = rng.uniform(0.7, 1.3) * np.exp(1j * side)
+        parts.append((tip, total, fatness * rng.uniform(0.6, 1.4)))
+        if not is_bare:
+            inwards = tip * (np.array([0.75, 0.5, 0.25]) + 1j * rng.normal(0, 0.08))
+            parts.append((inwards, total * trail * np.array([0.5, 0.3, 0.2]), fatness + 0.2))
+        landmarks.append(tip)
+    return _assemble(parts, landmarks)
+
+
+def relaxed_double(rng: Generator) -> Morphology:
+    """Return two fat, lumpy lobes with weak hot spots, as deep low-frequency surveys show many."""
+    fatness = rng.uniform(0.2, 0.6)
+    wing_side = sometimes(rng, 0.25, rng.choice([-1, 1]) * rng.uniform(0.9, 1.6))  # makes an X
+    inner_pair = sometimes(rng, 0.12, rng.uniform(0.15, 0.4))  # of a source that has restarted
+    parts: list[_Blobs] = [(0, sometimes(rng, 0.7, log_uniform(rng, 0.01, 0.3)), 0)]
+    landmarks = []
+    for side, total in ((0, 1.0), (np.pi + rng.normal(0, 0.15), log_uniform(rng, 0.35, 1))):
+        tip = rng.uniform(0.7, 1.2) * np.exp(1j * side)
+        along = rng.uniform(rng.uniform(0.1, 0.6), 1, 14)
+        lumps = tip * (along + 1j * rng.normal(0, 0.3 * fatness, len(along)))
+        flux = _knotty_fluxes(rng, along ** rng.uniform(0.5, 3), total)
+        parts.append((lumps, flux, fatness * rng.uniform(0.5, 1.2, len(along))))
+        parts.append((0.95 * tip, total * sometimes(rng, 0.5, log_uniform(rng, 0.02, 0.3)), 0.08))
+        if wing_side:
+            wing = tip * (0.25 + np.linspace(0.1, 0.8, 5) * np.exp(1j * wing_side))
+            parts.append((wing, total * rng.uniform(0.03, 0.1), fatness))
+        if inner_pair:
+            parts.append((inner_pair * tip, total * rng.uniform(0.03, 0.3), 0.06))
+        landmarks.append(0.8 * tip)
+    return _assemble(parts, landmarks)

@@ -14,7 +14,8 @@ from hetufinder.sky.classes import COMPACT
 from hetufinder.sky.gaussians import shape_of
 from hetufinder.training.artefacts import correlated_noise
 from hetufinder.training.closeups import training_closeups
-from hetufinder.training.sky import observe, populate
+from hetufinder.training.showcase import populate
+from hetufinder.training.stamps import observe
 from skies import blob, run, sky, table
 
 
