@@ -11,15 +11,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hetufinder.associate.counts import brighter_per_beam
 from hetufinder.core.arrays import Array, Floats, Ints
 from hetufinder.core.jit import kernel, subkernel
-from hetufinder.measure.components import Components
+from hetufinder.detect.background import Background
+from hetufinder.measure.fitting import FitResult
 from hetufinder.measure.sources import Sources
+from hetufinder.network.interface import BEAM_PX
 from hetufinder.segment.resampling import NetworkInput
-from hetufinder.sky.gaussians import PEAK, XX, YY, X, Y, distance2
+from hetufinder.sky.gaussians import PEAK, XX, YY, X, Y, distance2, ellipse_of
+from hetufinder.sky.image import RadioImage
 from hetufinder.sky.pixel_sets import PixelSets
 
 _NEAR_SIGMA = 5.0  # half the side of the box of pixels that are near a Gaussian
+_USUAL_BEAM_ARCSEC = 5.4  # FIRST's, for an image without sky coordinates
 
 
 @dataclass(frozen=True)
@@ -31,16 +36,37 @@ class Footprints:
     island: Ints
     brightness: Floats  # the sum of the pixels, in sigma
     peak_snr: Floats  # the brightest pixel, in sigma
+    peak_xy: Floats  # (n, 2) in the image
     position: Array  # of the peak in the network's pixels, as x + iy
+    flux: Floats  # in Jy
+    size_beams: Floats  # the deconvolved major FWHM
+    density: Floats  # of the image's islands that are at least as bright, per beam
+    beam_arcsec: float  # one number for the image
 
     def __len__(self) -> int:
         return len(self.source)
 
+    @property
+    def beam_deg2(self) -> float:
+        return math.pi / math.log(16) * (self.beam_arcsec / 3600) ** 2
+
+    def pixels_of(self, members: Ints) -> tuple[Ints, Ints]:
+        """Return the x and y of all the pixels of some footprints."""
+        index = np.concatenate([self.pixels.index[self.pixels.span(n)] for n in members])
+        y, x = np.divmod(index, self.pixels.size[1])
+        return x, y
+
 
 def split_islands_by_source(
-    islands: PixelSets, gaussians: Components, sources: Sources, network_input: NetworkInput
+    image: RadioImage,
+    background: Background,
+    fit: FitResult,
+    sources: Sources,
+    network_input: NetworkInput,
 ) -> Footprints:
     """Return footprints in which each pixel goes to the source of the brightest Gaussian there."""
+    islands = fit.islands.pixels
+    gaussians = fit.components
     gaussian_starts = np.searchsorted(gaussians.island, np.arange(len(islands) + 1))
     gaussian = _brightest_gaussian(
         islands.index, islands.starts, islands.size[1], gaussians.gaussians, gaussian_starts
@@ -57,14 +83,37 @@ def split_islands_by_source(
     peak_xy = np.column_stack([pixels.x[brightest], pixels.y[brightest]]).astype(float)
     is_fitted = source >= 0
     peak_xy[is_fitted] = sources.peak_xy[source[is_fitted]]
+
+    brightness = pixels.sums(snr)
+    island = islands.ids[first_pixel]
+    rms = background.rms[pixels.y[brightest], pixels.x[brightest]]
+    beam_area_px = image.geometry.beam_area_px
+    flux = brightness * rms / beam_area_px
+    size_beams = np.sqrt(np.maximum(brightness / snr[brightest] / beam_area_px - 1, 0))
+    fitted = sources.components[source[is_fitted]]
+    flux[is_fitted] = np.abs(fitted.flux)
+    major_px, _, _ = ellipse_of(fitted.shape - fitted.beam)
+    size_beams[is_fitted] = major_px * np.sqrt(np.linalg.det(network_input.matrix)) / BEAM_PX
     return Footprints(
         pixels=pixels,
         source=source,
-        island=islands.ids[first_pixel],
-        brightness=pixels.sums(snr),
+        island=island,
+        brightness=brightness,
         peak_snr=snr[brightest],
+        peak_xy=peak_xy,
         position=network_input.positions(*peak_xy.T),
+        flux=flux,
+        size_beams=size_beams,
+        density=brighter_per_beam(image, background, flux, snr[brightest] * rms, island),
+        beam_arcsec=_beam_arcsec(image),
     )
+
+
+def _beam_arcsec(image: RadioImage) -> float:
+    if image.geometry.wcs is None:
+        return _USUAL_BEAM_ARCSEC
+    beam = image.geometry.beam
+    return 3600 * math.sqrt(beam.major_deg * beam.minor_deg)
 
 
 @kernel

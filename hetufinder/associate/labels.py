@@ -1,35 +1,48 @@
-"""Class probabilities from close-ups, and how they are averaged with the detector's."""
+"""The probability that each group of footprints is compact, a galaxy of some class, or neither."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
-from hetufinder.core.arrays import Floats, Ints
+from hetufinder.associate.footprints import Footprints
+from hetufinder.associate.groups import Groups
+from hetufinder.associate.links import log_odds_of, probability_of
+from hetufinder.associate.matching import InstanceMatch
+from hetufinder.associate.prior import TYPICAL_DENSITY_DEG2
+from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.core.threads import in_slices
+from hetufinder.network.calibration import Calibration, Terms, weighted_sum
 from hetufinder.segment.backends import Backend
 from hetufinder.segment.closeups import source_closeup
 from hetufinder.segment.resampling import NetworkInput
-from hetufinder.sky.classes import CLASSES
-from hetufinder.sky.pixel_sets import PixelSets
+from hetufinder.sky.classes import CLASSES, COMPACT, GALAXIES, NO_CLASS_INDEX
 
 _BATCH_SIZE = 32
+_POSSIBLE_GALAXY = 0.15  # a close-up that is likelier than this to show one is also seen flipped
+_LEAST_SIZE_BEAMS = 0.5  # a close-up shows nothing in a smaller source
+_SIZE_NOISE = 3.0  # noise makes a point up to this many beams wide, over the root of its peak
+_TYPICAL_DENSITY = 1 / 300  # per beam; only the zero point of a logarithm
+_DENSITY_RANGE_DEG2 = (1.0, 3e4)  # that of the skies on which the weights are fitted
 
 
-def classify_closeups(
-    network_input: NetworkInput, backend: Backend, cores: int, masks: PixelSets, wanted: Ints
-) -> Floats:
-    """Return (n, classes) probabilities for the ``masks`` whose indices are ``wanted``.
+@dataclass(frozen=True)
+class LabelFeatures:
+    """All that is known of some groups."""
 
-    What a row lacks of 1 is the probability that the source has none of the classes.
-    """
-    pixels = [(masks.x[span], masks.y[span]) for span in map(masks.span, wanted.tolist())]
-
-    def classify_batch(start: int, stop: int) -> Floats:
-        closeups = [source_closeup(network_input, x, y) for x, y in pixels[start:stop]]
-        return backend.labels(np.stack(closeups))[:, :-1]
-
-    batches = in_slices(classify_batch, len(pixels), cores, step=_BATCH_SIZE)
-    return np.concatenate([np.empty((0, len(CLASSES))), *batches])
+    is_examined: Flags  # in a close-up. Any other group is a lone, unresolved footprint
+    closeup: Floats  # (n, classes + 1) the network's probabilities, of which the last is for none
+    detector: Floats  # (n, classes) those of the instance that is the same source, or zeros
+    is_joined: Flags
+    cohesion: Floats
+    outer_link: Floats
+    span_beams: Floats
+    # Of the brightest footprint:
+    peak_snr: Floats
+    density: Floats
+    density_deg2: Floats
 
 
 def normalise(weights: Floats) -> Floats:
@@ -43,3 +56,117 @@ def geometric_mean(detector: Floats, closeup: Floats) -> Floats:
     The detector and the close-up saw the same pixels, so their evidence is averaged, not added.
     """
     return normalise(np.sqrt(normalise(detector) * normalise(closeup)))
+
+
+def classify_closeups(
+    network_input: NetworkInput, backend: Backend, cores: int, pixels: Sequence[tuple[Ints, Ints]]
+) -> Floats:
+    """Return the network's (n, classes + 1) probabilities for sources with these ``(x, y)``."""
+
+    def classify_batch(start: int, stop: int) -> Floats:
+        closeups = np.stack([source_closeup(network_input, x, y) for x, y in pixels[start:stop]])
+        classes = backend.labels(closeups)
+        may_be_galaxy = classes[:, GALAXIES].sum(axis=1) > _POSSIBLE_GALAXY
+        if may_be_galaxy.any():
+            turned = closeups[may_be_galaxy, :, ::-1, ::-1].copy()
+            classes[may_be_galaxy] = (classes[may_be_galaxy] + backend.labels(turned)) / 2
+        return classes
+
+    batches = in_slices(classify_batch, len(pixels), cores, step=_BATCH_SIZE)
+    return np.concatenate([np.empty((0, NO_CLASS_INDEX + 1)), *batches])
+
+
+def label_features(
+    footprints: Footprints,
+    groups: Groups,
+    wanted: Ints,
+    match: InstanceMatch,
+    network_input: NetworkInput,
+    backend: Backend,
+    cores: int,
+) -> LabelFeatures:
+    """Return what the links, the detector and a close-up say of the ``wanted`` groups."""
+    brightest = groups.brightest[wanted]
+    peak_snr = footprints.peak_snr[brightest]
+    size_beams = footprints.size_beams[brightest]
+    detector = match.classes[groups.instance[wanted]]
+    is_joined = groups.size[wanted] > 1
+    is_resolved = size_beams > np.maximum(_LEAST_SIZE_BEAMS, _SIZE_NOISE / np.sqrt(peak_snr))
+    is_examined = is_joined | is_resolved | (detector.argmax(axis=1) != COMPACT)
+
+    closeup = np.zeros((len(wanted), NO_CLASS_INDEX + 1))
+    pixels = [footprints.pixels_of(members) for members in groups.members(wanted[is_examined])]
+    closeup[is_examined] = classify_closeups(network_input, backend, cores, pixels)
+    return LabelFeatures(
+        is_examined=is_examined,
+        closeup=closeup,
+        detector=detector,
+        is_joined=is_joined,
+        cohesion=groups.cohesion[wanted],
+        outer_link=groups.outer_link[wanted],
+        peak_snr=peak_snr,
+        span_beams=groups.span_beams[wanted],
+        density=footprints.density[brightest],
+        density_deg2=footprints.density[brightest] / footprints.beam_deg2,
+    )
+
+
+def _sky_terms(features: LabelFeatures) -> Terms:
+    """Return the terms that give the sky's share of each kind of source, in place of training's."""
+    return {
+        "constant": 1.0,
+        "crowding": np.log(features.density / _TYPICAL_DENSITY),
+        "depth": np.log(features.density_deg2.clip(*_DENSITY_RANGE_DEG2) / TYPICAL_DENSITY_DEG2),
+        "snr": np.log(features.peak_snr.clip(3, 300) / 10),
+        "span": np.log1p(features.span_beams),
+        "outer_link": features.outer_link,
+    }
+
+
+def point_terms(features: LabelFeatures) -> Terms:
+    """Return the terms that ``Calibration.point`` weighs."""
+    return {
+        **_sky_terms(features),
+        "detector_compact": features.detector[:, COMPACT],
+    }
+
+
+def examined_terms(features: LabelFeatures) -> Terms:
+    """Return the terms that ``Calibration.galaxy`` and ``Calibration.no_class`` weigh."""
+    closeup = features.closeup + 1e-4
+    sky = _sky_terms(features)
+    return {
+        **sky,
+        "span_by_depth": np.multiply(sky["span"], sky["depth"]),
+        "closeup_galaxy": np.log(closeup[:, GALAXIES].sum(axis=1) / closeup[:, COMPACT]),
+        "closeup_no_class": np.log(closeup[:, NO_CLASS_INDEX] / closeup[:, COMPACT]),
+        "detector_galaxy": features.detector[:, GALAXIES].sum(axis=1),
+        "joined": features.is_joined,
+        "cohesion": np.where(features.is_joined, log_odds_of(features.cohesion), 0),
+    }
+
+
+def network_galaxy_classes(features: LabelFeatures) -> Floats:
+    """Return the network's probability of each class of galaxy, given that a group is a galaxy."""
+    closeup = features.closeup[:, GALAXIES]
+    by_both = geometric_mean(features.detector[:, GALAXIES], closeup)
+    detector_sees_galaxy = features.detector.argmax(axis=1, keepdims=True) != COMPACT
+    return np.where(detector_sees_galaxy, by_both, normalise(closeup))
+
+
+def class_probabilities(features: LabelFeatures, calibration: Calibration) -> Floats:
+    """Return (n, classes) probabilities. What a row lacks of 1 is the probability of no class."""
+    terms = examined_terms(features)
+    galaxy_odds = np.exp(weighted_sum(calibration.galaxy, terms))
+    no_class_odds = np.exp(weighted_sum(calibration.no_class, terms))
+    total_odds = 1 + galaxy_odds + no_class_odds
+    galaxy = np.where(features.is_examined, galaxy_odds / total_odds, 0)
+    point = probability_of(weighted_sum(calibration.point, point_terms(features)))
+    class_odds = [calibration.class_odds[label] for label in CLASSES[GALAXIES]]
+
+    classes = np.empty((len(galaxy), len(CLASSES)))
+    classes[:, COMPACT] = np.where(features.is_examined, 1 / total_odds, point)
+    classes[:, GALAXIES] = galaxy[:, None] * normalise(
+        network_galaxy_classes(features) * class_odds
+    )
+    return classes

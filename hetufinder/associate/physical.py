@@ -10,6 +10,7 @@ import numpy as np
 from hetufinder.associate.association import Association, associate_footprints, whole_islands
 from hetufinder.associate.footprints import Footprints, split_islands_by_source
 from hetufinder.associate.matching import match_instances
+from hetufinder.associate.review import NO_LINKS, LinkDecisions, LinkList
 from hetufinder.associate.wings import with_wings
 from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Array, Flags, Floats, Ints
@@ -44,6 +45,7 @@ class PhysicalSources:
     xy: Floats  # (n, 2) the fitted centre, or else the brightest pixel
     of_source: Ints  # the physical source of each row of the source list
     of_island: Ints  # the physical source of each island's brightest pixel
+    links: LinkList = NO_LINKS
     # The smoothed brightness at each pixel of the diffuse sources, whose masks come last.
     surface: Floats = field(default_factory=lambda: np.empty(0))
 
@@ -68,12 +70,13 @@ def associate_sources(
     sources: Sources,
     instances: Instances | None = None,
     *,
+    decisions: LinkDecisions | None = None,
     ncores: int | None = None,
 ) -> PhysicalSources:
     """Join the parts of each radio galaxy into one labelled source, and measure it.
 
     Every island ends up in some source, and no pixel in two, so joining never loses flux. The
-    network was trained on simulations and on FIRST: check its labels on any other survey.
+    odds of a join come from the network, from FIRST's pairs and from this image's source counts.
 
     Parameters
     ----------
@@ -84,6 +87,8 @@ def associate_sources(
         From `group_gaussians`.
     instances : Instances, optional
         From `find_instances`. Without them each island is one unclassified source.
+    decisions : LinkDecisions, optional
+        Pairs to join or to part whatever the network says, as the option ``hetu_links`` gives.
     ncores : int, optional
         The most threads to use. The default is one for each core.
 
@@ -103,7 +108,7 @@ def associate_sources(
     if len(sources.of_gaussian) != len(fit.components):
         raise InputError("The sources were not grouped from this fit. Call group_gaussians on it.")
     network_input = resample_for_network(image, islands.snr)
-    footprints = split_islands_by_source(islands.pixels, fit.components, sources, network_input)
+    footprints = split_islands_by_source(image, background, fit, sources, network_input)
     if instances is None:
         association = whole_islands(footprints)
     else:
@@ -111,7 +116,9 @@ def associate_sources(
         match = match_instances(footprints, instances.found, network_input, edge_sigma)
         backend = instances.backend
         calls = backend.parallel_calls or cores_for(ncores)
-        association = associate_footprints(footprints, match, network_input, backend, calls)
+        association = associate_footprints(
+            footprints, match, network_input, backend, calls, decisions
+        )
     return measure_physical_sources(
         image, background, islands.snr, fit.components.gaussians, sources, footprints, association
     )
@@ -206,4 +213,5 @@ def measure_physical_sources(
         xy=np.where(has_gaussian_fit, [components.x, components.y], [peak_x, peak_y]).T,
         of_source=of_source,
         of_island=of_island,
+        links=association.links,
     )

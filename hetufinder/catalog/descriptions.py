@@ -92,6 +92,15 @@ _COLUMNS = {
     "major": (_MAJOR, "FWHM of the major axis"),
     "minor": (_MINOR, "FWHM of the minor axis"),
     "pa": ("pos.posAng", "Position angle, from north through east"),
+    "N_parts": ("meta.number", "Number of its rows in the source list, with unfitted islands"),
+    # The catalogue of links
+    "Separation": ("pos.angDistance", "Distance between the peaks of the two parts"),
+    "Flux_ratio": ("phot.flux;arith.ratio", "Flux density of the brighter part over the fainter"),
+    "Density": ("src.density", "Of the image's sources that are as bright as the fainter part"),
+    "Prior": ("stat.probability", "That such a pair is one source, from the catalogue alone"),
+    "Likelihood_ratio": ("stat.likelihood", "Factor by which the network changes the odds"),
+    "Probability": ("stat.probability", "That the two parts are one source"),
+    "Joined": ("meta.code", "Whether this link joins its parts"),
     # The tables of find_diffuse and associate
     "Mask_box": ("pos.outline;instr.pixel", "Mask's box in pixels, xmin-ymin-xmax-ymax"),
     "Mask": ("pos.outline;instr.pixel", "Mask within its box, as COCO run lengths"),
@@ -111,6 +120,7 @@ _DERIVED = (
     (r"Elow_(?P<name>.+)", "stat.error;{ucd}", "Lower 1-sigma error of {name}"),
     (r"Ehigh_(?P<name>.+)", "stat.error;{ucd}", "Upper 1-sigma error of {name}"),
     (r"(DC|deconv)_(?P<name>.+)", "{ucd}", "{text}, deconvolved"),
+    (r"(?P<name>.+)_(?P<part>[12])", "{ucd}", "{text}, of part {part}"),
     (r"(?P<name>.+)_ch(?P<channel>\d+)", "{ucd}", "{text} in channel {channel}, counted from 1"),
 )  # fmt: skip
 

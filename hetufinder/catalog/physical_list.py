@@ -84,6 +84,13 @@ def diffuse_table(measurement: Measurement, diffuse: DiffuseSources) -> Columns:
     return table.calibrated(measurement.image)
 
 
+def part_counts(measurement: Measurement) -> Ints:
+    """Return how many rows of the source list, and islands without one, each source is made of."""
+    physical = measurement.physical
+    unfitted = np.delete(physical.of_island, measurement.sources.components.island)
+    return np.bincount(np.append(physical.of_source, unfitted), minlength=len(physical))
+
+
 def hetu_table(measurement: Measurement) -> Columns:
     """Return the catalogue of physical sources."""
     physical = measurement.physical
@@ -115,6 +122,7 @@ def hetu_table(measurement: Measurement) -> Columns:
     for (name, scale, unit), values in zip(axes, sky.deconvolved, strict=True):
         table.add(f"deconv_{name}", scale * values, unit)
     table.add("Hetu_id", np.arange(1, len(rows) + 1))
+    table.add("N_parts", part_counts(measurement))
     if geometry.wcs is None:
         add_pixel_columns(table, rows)
     add_flags(table, measurement, flags_of_physical_sources(measurement), rows.island)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hetufinder.core.fields import Checked, option
 from hetufinder.core.parsers import boolean, choice, text
 from hetufinder.output.settings import (
-    CATALOG_TYPES,
+    ALL_CATALOG_TYPES,
     FORMATS,
     IMAGE_TYPES,
     ContentSettings,
@@ -29,8 +29,8 @@ class CatalogOptions(ContentSettings, FileOptions):
     format: str = option("bbs", format_name, f"One of {', '.join(FORMATS)}.")
     catalog_type: str = option(
         "gaul",
-        choice(*CATALOG_TYPES),
-        "Gaussians ('gaul'), sources ('srl') or physical sources ('hetu').",
+        choice(*ALL_CATALOG_TYPES),
+        "Gaussians ('gaul'), sources ('srl'), physical sources ('hetu') or their 'links'.",
     )
     force_output: bool = option(False, boolean, "Write the file even if it has no rows.")
 

@@ -29,7 +29,7 @@ from hetufinder.sky.pixel_sets import PixelSets
 
 _CELL_FWHM = 1.3  # the side of a cell
 _CLOUD_BEAMS = 100  # the least area of an island that may be the bright middle of a diffuse source
-_GALAXY_SCORE = 0.8  # an extended source whose class is surer than this is never absorbed
+_GALAXY_SCORE = 0.5  # an extended source whose class is surer than this is never absorbed
 _MESH_BEAMS = 250  # the background is level over this, far wider than a source
 _LEAST_SIGMA = 3.0  # of a source's flux
 
@@ -231,5 +231,6 @@ def _append_diffuse(
         xy=np.vstack([physical.xy[stays], np.column_stack([components.x, components.y])]),
         of_source=new_id[physical.of_source],
         of_island=new_id[physical.of_island],
+        links=physical.links,
         surface=surface,
     )

@@ -103,22 +103,26 @@ class NoiseUnitBackbone(Backbone):
 class StretchedResNet(Backbone):
     """The paper's backbone: ResNet-101 with ``p2`` ... ``p6``, on its picture of the image.
 
-    Each image is stretched between its own extremes and coloured. The weights start at random, so
-    batch norm is trained, where the paper's code freezes ImageNet's.
+    Each image is stretched between its own extremes and coloured. A ``pretrained`` one has its
+    batch norm and its first stage frozen, as in the paper's code.
     """
 
     size_divisibility = 32
 
-    def __init__(self, pyramid: int) -> None:
+    def __init__(self, pyramid: int, *, pretrained: bool) -> None:
         super().__init__()
-        stages = ResNet.make_default_stages(101, norm="BN")
+        norm = "FrozenBN" if pretrained else "BN"
+        stages = ResNet.make_default_stages(101, norm=norm)
         for block in chain(*stages):
             nn.init.zeros_(block.conv3.norm.weight)  # each block starts as the identity
         names = ["res2", "res3", "res4", "res5"]
-        resnet = ResNet(BasicStem(norm="BN"), stages, out_features=names)
+        resnet = ResNet(
+            BasicStem(norm=norm), stages, out_features=names, freeze_at=2 if pretrained else 0
+        )
         self.fpn = FPN(resnet, names, pyramid, top_block=LastLevelMaxPool())
         colours = torch.from_numpy(cool_colours(256)).float()
-        self.register_buffer("colours", colours - colours.mean(), persistent=False)
+        self.mean_colour = float(colours.mean())
+        self.register_buffer("colours", colours - self.mean_colour, persistent=False)
 
     def output_shape(self) -> dict[str, ShapeSpec]:
         return self.fpn.output_shape()

@@ -55,7 +55,8 @@ class CloseupHeads(nn.Module):
         return self.link(pairs)[:, 0], self.label(sources)
 
     def losses(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        log_odds, logits = self(batch["pairs"], batch["sources"])
+        evidence, logits = self(batch["pairs"], batch["sources"])
+        log_odds = evidence + batch["log_sparseness"]
         return {
             "loss_link": functional.binary_cross_entropy_with_logits(log_odds, batch["linked"]),
             "loss_label": functional.cross_entropy(logits, batch["classes"], label_smoothing=0.03),

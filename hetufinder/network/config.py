@@ -10,6 +10,7 @@ class NetworkConfig:
     """The defaults are the small config. Sizes in pixels are those after ``zoom``."""
 
     backbone: str = "small"  # or "resnet101", which takes the paper's stretched, coloured input
+    pretrained: bool = False  # whether the ResNet started from ImageNet's weights
     zoom: int = 1  # how much the input is enlarged
     core_px: int = 1152  # the side of a tile's core, before the zoom
     halo_px: int = 128  # the margin around a tile's core, before the zoom

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torchvision.ops import nms
 
 from hetufinder.core.files import atomic_write
+from hetufinder.network.calibration import Calibration
 from hetufinder.network.interface import (
     INPUTS,
     OUTPUTS,
@@ -130,8 +131,8 @@ class Inference(nn.Module):
         return boxes / self.model.config.zoom, classes, coarse[1:, 0], fine[1:]
 
 
-def export_onnx(model: HetuV2, path: Path) -> None:
-    """Write the network as an ONNX file, with its tile sizes in the metadata."""
+def export_onnx(model: HetuV2, calibration: Calibration, path: Path) -> None:
+    """Write the network as an ONNX file, with its tile sizes and calibration in the metadata."""
     axes = {name: {0: f"{name}_rows", 1: f"{name}_columns"} for name in INPUTS[:2]}
     axes |= {name: {0: f"{name}_count"} for name in (*INPUTS[3:], *OUTPUTS)}
     tile = torch.zeros(64, 96), torch.ones(16, 24, dtype=torch.bool), torch.tensor(True)
@@ -148,7 +149,7 @@ def export_onnx(model: HetuV2, path: Path) -> None:
         )
         exported = onnx.load(draft, format="protobuf")
         tiling = {"core_px": str(model.config.core_px), "halo_px": str(model.config.halo_px)}
-        onnx.helper.set_model_props(exported, tiling)
+        onnx.helper.set_model_props(exported, tiling | {"calibration": calibration.to_json()})
         for node in exported.graph.node:
             node.doc_string = ""  # it would hold the paths of this machine
         draft.write_bytes(exported.SerializeToString())

@@ -100,7 +100,7 @@ class HetuV2(GeneralizedRCNN):
 
     def __init__(self, config: NetworkConfig) -> None:
         if config.backbone == "resnet101":
-            backbone = StretchedResNet(config.pyramid_width)
+            backbone = StretchedResNet(config.pyramid_width, pretrained=config.pretrained)
         else:
             backbone = NoiseUnitBackbone(
                 config.stage_widths, config.stage_blocks, config.pyramid_width

@@ -16,7 +16,7 @@ from hetufinder.sky.geometry import Geometry
 @dataclass(frozen=True)
 class Catalogue:
     findings: Findings
-    kind: str  # "gaul", "srl" or "hetu"
+    kind: str  # "gaul", "srl", "hetu" or "links"
     options: ContentSettings
 
     @cached_property

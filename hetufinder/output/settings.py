@@ -9,6 +9,7 @@ from hetufinder.core.parsers import boolean, choice, integer, many, text
 from hetufinder.core.plugins import plugins
 
 CATALOG_TYPES = ("gaul", "srl", "hetu")
+ALL_CATALOG_TYPES = (*CATALOG_TYPES, "links")  # the last is written only if it is asked for
 FORMATS = ("fits", "ascii", "csv", "bbs", "ds9", "kvis", "star", "casabox", "sagecal", "votable")
 IMAGE_TYPES = (
     "ch0", "rms", "mean", "island_mask", "gaus_model", "gaus_resid", "pi",
@@ -67,7 +68,9 @@ class ProductSettings(LayoutSettings, ContentSettings):
         None, text, "Folder for the products; None is BASE_hetufinder, or hetufinder_batch."
     )
     catalogs: tuple[str, ...] = option(
-        CATALOG_TYPES, many(choice(*CATALOG_TYPES)), "The catalogues to write; [] for none."
+        CATALOG_TYPES,
+        many(choice(*ALL_CATALOG_TYPES)),
+        "The catalogues to write, of these and 'links'; [] for none.",
     )
     formats: tuple[str, ...] = option(
         ("fits", "ds9"), many(format_name), f"Their formats, of {', '.join(FORMATS)}."

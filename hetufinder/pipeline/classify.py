@@ -35,8 +35,6 @@ from hetufinder.sky.image import RadioImage
 
 _REACH_PX = 112  # about the centre; the network is trained on no larger source
 _DECISIVE = 0.8
-# Training shows twice as many doubles as galaxies of another class; a cutout is given no such odds.
-_EVEN_ODDS = np.where(np.array(CLASSES) == "fr2", 0.5, 1.0)
 _SLANT = np.array([[1, -1], [1, 1]]) / math.sqrt(2)
 
 
@@ -145,7 +143,8 @@ def central_classes(
     """The probability of each class, averaged over the turns and flips of the cutout.
 
     If they leave a doubt, those of the cutout turned by 45 degrees join them: a thin source along
-    an axis fits no anchor. None if over two thirds show no source at the centre.
+    an axis fits no anchor. Every class is taken as equally likely beforehand. None if over two
+    thirds show no source at the centre.
     """
     side = STRIDE * math.ceil(min(max(network_input.size), 2 * _REACH_PX) / STRIDE)
     found = _opinions(image, network_input, side, backend)
@@ -153,9 +152,10 @@ def central_classes(
         found += _opinions(
             image, replace(network_input, matrix=_SLANT @ network_input.matrix), side, backend
         )
-    return (
-        normalise(_EVEN_ODDS * geometric_mean(*np.sum(found, axis=0))) if len(found) > 5 else None
-    )
+    if len(found) <= 5:
+        return None
+    training_shares = [backend.calibration.training_shares[label] for label in CLASSES]
+    return normalise(geometric_mean(*np.sum(found, axis=0)) / training_shares)
 
 
 def classify_files(

@@ -1,4 +1,4 @@
-"""The user's mean and rms maps, detection image and PSF, which replace what a run measures."""
+"""The user's maps, detection image, PSF and links, which replace what a run measures."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hetufinder.associate.review import LinkDecisions
 from hetufinder.core.errors import InputError
 from hetufinder.core.planes import map_planes
 from hetufinder.core.threads import cores_for
@@ -51,6 +52,18 @@ def supplied_psf(image: RadioImage, settings: Settings) -> PsfMap | None:
     if settings.psf.psf_vary_do and settings.psf.psf_fwhm:
         return constant_psf(image, settings.psf.psf_fwhm)
     return None
+
+
+def link_decisions(image: RadioImage, settings: Settings) -> LinkDecisions | None:
+    """Return the joins and partings in ``hetu_links``, if that is given."""
+    if not settings.network.hetu_links:
+        return None
+    if not settings.network.hetu_do or settings.islands.src_ra_dec is not None:
+        raise InputError("hetu_links needs hetu_do=True, and no src_ra_dec.")
+    from hetufinder.read.links import read_link_decisions
+
+    (path,) = _paths(image, settings, "hetu_links")
+    return read_link_decisions(path, image.geometry)
 
 
 def _paths(image: RadioImage, settings: Settings, name: str) -> list[Path]:

@@ -132,6 +132,8 @@ class Findings(Detection):
     ----------
     gaussians, sources, physical_sources : astropy.table.QTable
         The catalogues gaul, srl and hetu, with the columns of their FITS files.
+    links : astropy.table.QTable
+        Every pair of parts that might be one source, with its probability.
     psf : PsfMap or None
         With ``psf_vary_do`` or ``psf_map``, the shape of a point source across the image.
     warnings : list of str
@@ -177,6 +179,10 @@ class Findings(Detection):
     @cached_property
     def physical_sources(self) -> QTable:
         return catalogue_columns(self.measurement, "hetu").to_qtable()
+
+    @cached_property
+    def links(self) -> QTable:
+        return catalogue_columns(self.measurement, "links").to_qtable()
 
     @property
     def warnings(self) -> list[str]:

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from hetufinder.associate.physical import PhysicalSources
+from hetufinder.associate.review import NO_LINKS
 from hetufinder.core.arrays import Floats, Ints
 from hetufinder.measure.components import Components
 from hetufinder.measure.polarisation import Polarisation
@@ -90,4 +91,5 @@ def physical_at_positions(
         xy=np.column_stack([sources.components.x, sources.components.y]),
         of_source=each,
         of_island=each,
+        links=NO_LINKS,
     )

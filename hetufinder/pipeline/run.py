@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from hetufinder.associate.physical import associate_sources
+from hetufinder.associate.review import LinkDecisions
 from hetufinder.catalog.measurement import IslandStatistics, Measurement
 from hetufinder.core.errors import InputError
 from hetufinder.core.fields import or_default
@@ -32,7 +33,12 @@ from hetufinder.measure.settings import SpectrumSettings
 from hetufinder.measure.sources import group_gaussians
 from hetufinder.measure.spectra import Spectra, channel_frequencies_of, measure_spectra
 from hetufinder.measure.wavelets import search_wavelet_scales
-from hetufinder.pipeline.companions import background_of, detection_image_of, supplied_psf
+from hetufinder.pipeline.companions import (
+    background_of,
+    detection_image_of,
+    link_decisions,
+    supplied_psf,
+)
 from hetufinder.pipeline.findings import Detection, Findings, Reading
 from hetufinder.pipeline.forced import Scene, physical_at_positions, scene_of
 from hetufinder.pipeline.settings import Settings
@@ -109,6 +115,7 @@ def run_stages(
     if settings.polarisation.polarisation_do and not stop_at:
         check_stokes(image.cube)
     psf = None if stop_at else supplied_psf(image, settings)
+    decisions = None if stop_at else link_decisions(image, settings)
 
     def load_network() -> Backend | None:
         network = settings.network
@@ -120,7 +127,7 @@ def run_stages(
     with run_in_background(load_network, cores_for(settings.run.ncores)) as network:
         result, islands = _detect(image, settings)
     if not stop_at:
-        result = _measure(result, islands, psf, network(), announce)
+        result = _measure(result, islands, psf, decisions, network(), announce)
     for warning in result.warnings:
         _log.warning("%s: %s", image.name, warning)
     return result
@@ -147,6 +154,7 @@ def _measure(
     detection: Detection,
     islands: Islands,
     psf: PsfMap | None,
+    decisions: LinkDecisions | None,
     backend: Backend | None,
     announce: Progress,
 ) -> Findings:
@@ -176,7 +184,9 @@ def _measure(
     instances = None
     if backend:
         instances = find_instances(image, fit.islands, ncores=ncores, backend=backend)
-    physical = associate_sources(image, background, fit, sources, instances, ncores=ncores)
+    physical = associate_sources(
+        image, background, fit, sources, instances, decisions=decisions, ncores=ncores
+    )
 
     diffuse = None
     if settings.diffuse.diffuse_do and not islands.are_forced:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hetufinder.core.arrays import Array, Flags, Floats
 from hetufinder.core.errors import InputError
+from hetufinder.network.calibration import Calibration
 from hetufinder.network.interface import (
     INPUTS,
     OUTPUTS,
@@ -19,6 +21,9 @@ from hetufinder.network.interface import (
     SOURCE_SHAPE,
     STRIDE,
 )
+
+if TYPE_CHECKING:
+    from hetufinder.network.model import HetuV2
 
 SHIPPED_MODEL = Path(__file__).with_name("hetu-small.onnx")
 SHIPPED_CHECKPOINT = SHIPPED_MODEL.with_suffix(".pt")
@@ -37,11 +42,12 @@ _LABELS = OUTPUTS.index("labels")
 
 @dataclass(frozen=True, slots=True)
 class Backend:
-    """A loaded model, and the size and overlap of the tiles that it should be run on."""
+    """A loaded model, the size and overlap of the tiles to run it on, and its calibration."""
 
     predict: Callable[[Sequence[Array]], Sequence[Floats]]  # from INPUTS to OUTPUTS
     core_px: int
     halo_px: int
+    calibration: Calibration
     parallel_calls: int | None = None  # that a cluster can take; None for one on each core
 
     def run(
@@ -62,6 +68,13 @@ class Backend:
     def labels(self, sources: Floats) -> Floats:
         """Return the probability of each class, and then of none, for each source's close-up."""
         return self.predict([*_NO_TILE, _NO_PAIR, sources])[_LABELS]
+
+
+def stored_calibration(stored: Mapping[str, Any]) -> Calibration:
+    """Return the calibration among what a model stores, or else the shipped model's."""
+    if "calibration" in stored:
+        return Calibration.from_json(stored["calibration"])
+    return load_backend(None).calibration
 
 
 def _onnx_backend(path: Path, device: str) -> Backend:
@@ -86,23 +99,24 @@ def _onnx_backend(path: Path, device: str) -> Backend:
         raise InputError("onnxruntime found no working GPU. Use hetu_device='cpu'.")
     if tuple(output.name for output in session.get_outputs()) != OUTPUTS:
         raise ValueError("it is not a HeTu-v2 network")
-    tiling = session.get_modelmeta().custom_metadata_map
+    metadata = session.get_modelmeta().custom_metadata_map
+
+    calibration = stored_calibration(metadata)
 
     def run(inputs: Sequence[Array]) -> list[Floats]:
         return session.run(None, dict(zip(INPUTS, inputs, strict=True)))
 
-    return Backend(run, int(tiling["core_px"]), int(tiling["halo_px"]))
+    return Backend(run, int(metadata["core_px"]), int(metadata["halo_px"]), calibration)
 
 
-def _torch_backend(path: Path, device: str) -> Backend:
+def torch_backend(model: HetuV2, calibration: Calibration, device: str) -> Backend:
+    """Return a back end that runs a network in torch."""
     import torch
 
-    from hetufinder.network.checkpoint import load_checkpoint
     from hetufinder.network.inference import Inference
 
     if device == "cuda" and not torch.cuda.is_available():
         raise InputError("torch found no working GPU. Use hetu_device='cpu'.")
-    model, _ = load_checkpoint(path)
     network = Inference(model).to(device).eval()
 
     @torch.no_grad()
@@ -110,14 +124,17 @@ def _torch_backend(path: Path, device: str) -> Backend:
         outputs = network(*(torch.as_tensor(one, device=device) for one in inputs))
         return [tensor.cpu().numpy() for tensor in outputs]
 
-    return Backend(run, model.config.core_px, model.config.halo_px)
+    return Backend(run, model.config.core_px, model.config.halo_px, calibration)
 
 
 @lru_cache(maxsize=2)
 def _load_cached(path: Path, device: str, _modified_ns: int) -> Backend:
     """Load a model. The time of modification is an argument only to key the cache."""
     if path.suffix == ".pt":
-        return _torch_backend(path, device)
+        from hetufinder.network.checkpoint import load_checkpoint
+
+        model, stored = load_checkpoint(path)
+        return torch_backend(model, stored_calibration(stored), device)
     return _onnx_backend(path, device)
 
 

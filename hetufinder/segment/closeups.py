@@ -17,6 +17,7 @@ from hetufinder.segment.resampling import NetworkInput
 _PEAK_CELL = 11  # the cells between the middle of a pair's close-up and either peak
 _SOURCE_CELLS = 40  # the cells that a source's length fills
 _MAX_LENGTH_PX = 120  # training has few longer galaxies, so they are shown as having this length
+_MAX_SEPARATION_PX = 180  # the same for pairs
 _MIN_CELL_PX = 0.55
 _MASK_MARGIN_PX = 3  # room for the cubic interpolation of a source's mask
 
@@ -54,7 +55,11 @@ def pair_closeups(network_input: NetworkInput, first: Array, second: Array) -> F
     across = _widening_offsets(_centred_cells(rows), np.maximum(0.5 * separation, 17), 3)
     heading = np.exp(1j * np.angle(second - first))
     snr = network_input.patches((first + second) / 2, heading, along, across)
-    return np.stack([snr, _scale_plane(separation, snr)], axis=1, dtype=np.float32)
+    return np.stack(
+        [snr, _scale_plane(np.minimum(separation, _MAX_SEPARATION_PX), snr)],
+        axis=1,
+        dtype=np.float32,
+    )
 
 
 def source_closeup(network_input: NetworkInput, x: Ints, y: Ints) -> Floats:

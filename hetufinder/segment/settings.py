@@ -19,6 +19,12 @@ class NetworkSettings(Checked):
         "An ONNX file, or a torch checkpoint (.pt), in place of the shipped model.",
         input_file="here",
     )
+    hetu_links: str | None = option(
+        None,
+        text,
+        "A reviewed catalogue of links, whose column Joined overrules the network.",
+        input_file="here",
+    )
     hetu_device: str = option(
         "cpu",
         choice("cpu", "cuda"),

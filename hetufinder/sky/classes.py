@@ -2,5 +2,7 @@
 
 CLASSES = ("cs", "fr1", "fr2", "ht", "cj")
 COMPACT = CLASSES.index("cs")
+GALAXIES = slice(COMPACT + 1, len(CLASSES))  # the classes of radio galaxy
+NO_CLASS_INDEX = len(CLASSES)  # where the probability of none of the classes follows theirs
 DIFFUSE = "diffuse"  # the label of what Oddity finds
 UNCLASSIFIED = "unclassified"  # the label of emission that the network gives no class

@@ -10,6 +10,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,19 +25,24 @@ from torch.utils.data import DataLoader
 
 from hetufinder.core.errors import InputError
 from hetufinder.core.threads import cores_for
-from hetufinder.network.checkpoint import load_checkpoint, save_checkpoint
-from hetufinder.network.config import CONFIGS
+from hetufinder.network.calibration import Weights
+from hetufinder.network.checkpoint import save_checkpoint
 from hetufinder.network.inference import export_onnx
 from hetufinder.network.model import HetuV2
-from hetufinder.segment.backends import SHIPPED_CHECKPOINT
+from hetufinder.segment.backends import stored_calibration, torch_backend
 from hetufinder.training.batches import Batches
+from hetufinder.training.calibration import fit_calibration
 from hetufinder.training.curves import plot_losses
 from hetufinder.training.cutouts import Cutout, load_cutouts
 from hetufinder.training.options import CLOSEUPS, Schedule, TrainOptions, schedule_of
+from hetufinder.training.real_pairs import read_real_pairs
 from hetufinder.training.replay import Replay
+from hetufinder.training.start import starting_point
 
 _REPORT_STEPS = 20
 _CHECKPOINT_SECONDS = 120
+_STEPS_PER_SKY = 8
+_FIRST_SKIES = 200  # which come one a step, to fill the store of close-ups
 
 
 def _optimizer(model: HetuV2, schedule: Schedule) -> Optimizer:
@@ -48,27 +54,6 @@ def _optimizer(model: HetuV2, schedule: Schedule) -> Optimizer:
     if schedule.is_papers:
         return torch.optim.SGD(groups, momentum=0.9)
     return torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-
-
-def _starting_point(options: TrainOptions) -> tuple[HetuV2, dict[str, Any]]:
-    """Return the model to train, and the saved state if the run's own checkpoint resumes it."""
-    torch.manual_seed(options.seed)
-    own_checkpoint = Path(options.outdir, "checkpoint.pt").expanduser()
-    if own_checkpoint.exists():
-        path = own_checkpoint
-    elif options.start_from == "shipped":
-        path = SHIPPED_CHECKPOINT
-    elif options.start_from:
-        path = Path(options.start_from).expanduser()
-    else:
-        return HetuV2(CONFIGS[options.config]), {}
-    try:
-        model, state = load_checkpoint(path)
-    except Exception as error:  # noqa: BLE001 - torch and pickle have many, unrelated, error types
-        raise InputError(f"Cannot load the checkpoint {path} ({str(error)[:80]!r}).") from None
-    if model.config.backbone != CONFIGS[options.config].backbone:
-        raise InputError(f"{path} is not of the config {options.config!r}. Give the other config.")
-    return model, state if path == own_checkpoint else {}
 
 
 def _log_metrics(path: Path, events: EventStorage, **when: Any) -> None:
@@ -100,6 +85,20 @@ def _train_step(
     return {name: loss.item() for name, loss in losses.items()}
 
 
+def _steps_with_new_skies(steps: Sequence[tuple[str, int]]) -> dict[tuple[str, int], None]:
+    """Return, as an ordered set, the steps for which skies are simulated.
+
+    Measuring a sky takes much longer than a step of the close-up heads, so those share their skies.
+    """
+    closeup_steps = [step for stage, step in steps if stage == CLOSEUPS]
+    filling_steps = set(closeup_steps[: max(min(_FIRST_SKIES, len(closeup_steps) // 20), 1)])
+    return dict.fromkeys(
+        (stage, step)
+        for stage, step in steps
+        if stage != CLOSEUPS or step in filling_steps or step % _STEPS_PER_SKY == 0
+    )
+
+
 def _train_in_this_process(options: TrainOptions, cutouts: Sequence[Cutout]) -> None:
     """Take the remaining steps. Only the first process writes metrics and checkpoints."""
     schedule = schedule_of(options)
@@ -109,9 +108,9 @@ def _train_in_this_process(options: TrainOptions, cutouts: Sequence[Cutout]) -> 
     cores = max(cores_for(options.ncores) // ranks, 1)
     workers = (cores + 2) // 4  # simulating a batch takes less time than learning from it
     torch.set_num_threads(cores - workers)
-    model, state = _starting_point(options)
+    model, state = starting_point(options)
     optimizer = _optimizer(model.to(options.hetu_device).train(), schedule)
-    if state:
+    if "optimizer" in state:
         optimizer.load_state_dict(state["optimizer"])
     network = DistributedDataParallel(model, find_unused_parameters=True) if ranks > 1 else model
 
@@ -125,14 +124,18 @@ def _train_in_this_process(options: TrainOptions, cutouts: Sequence[Cutout]) -> 
     done = state.get("done", dict.fromkeys(schedule.steps, 0))
     replay = Replay(batches.seed)
     steps = [(stage, n) for stage, last in schedule.steps.items() for n in range(done[stage], last)]
+    with_new_skies = _steps_with_new_skies(steps)
     loader = DataLoader(
-        batches, batch_size=None, sampler=steps, collate_fn=copy, num_workers=workers
+        batches, batch_size=None, sampler=list(with_new_skies), collate_fn=copy, num_workers=workers
     )
+    new_skies = iter(loader)
     saved_at = time.monotonic()
     began_at = saved_at - state.get("seconds", 0.0)
     with EventStorage() as events, warnings.catch_warnings(action="ignore", category=UserWarning):
-        for (stage, step), new in zip(steps, loader, strict=True):
-            batch = replay.batch_after(new) if stage == CLOSEUPS else new
+        for stage, step in steps:
+            if stage == CLOSEUPS and (stage, step) in with_new_skies:
+                replay.store(next(new_skies))
+            batch = replay.batch() if stage == CLOSEUPS else next(new_skies)
             events.put_scalars(
                 **_train_step(network, optimizer, batch, schedule.rate_at(step, stage))
             )
@@ -143,7 +146,7 @@ def _train_in_this_process(options: TrainOptions, cutouts: Sequence[Cutout]) -> 
                 when = {"stage": stage, "step": done[stage], "seconds": round(now - began_at)}
                 _log_metrics(folder / "metrics.jsonl", events, **when)
             if rank == 0 and (last or now - saved_at > _CHECKPOINT_SECONDS):
-                state = {
+                state |= {
                     "done": done,
                     "seconds": now - began_at,
                     "optimizer": optimizer.state_dict(),
@@ -161,6 +164,26 @@ def _run_on_cpu(rank: int, meeting: str, options: TrainOptions, cutouts: Sequenc
         torch.distributed.destroy_process_group()
 
 
+def _calibrate_and_export(
+    options: TrainOptions, cutouts: Sequence[Cutout], real_pairs: Weights | None
+) -> Path:
+    """Fit the calibration, store it in the checkpoint and in model.onnx, and return that path."""
+    folder = Path(options.outdir).expanduser()
+    model, state = starting_point(options)
+    calibration = stored_calibration(state)
+    if real_pairs:
+        calibration = replace(calibration, real_pairs=real_pairs)
+    if options.calibration_skies:
+        backend = torch_backend(model, calibration, options.hetu_device)
+        calibration = fit_calibration(
+            backend, cutouts, skies=options.calibration_skies, seed=options.seed
+        )
+    state["calibration"] = calibration.to_json()
+    save_checkpoint(folder / "checkpoint.pt", model.cpu(), **state)
+    export_onnx(model, calibration, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
 def train(options: TrainOptions) -> Path:
     """Write checkpoint.pt, metrics.jsonl, losses.png and model.onnx; return the last's path."""
     schedule = schedule_of(options)
@@ -169,13 +192,14 @@ def train(options: TrainOptions) -> Path:
         raise InputError(
             "size must be a multiple of 32, and batch at least the number of processes."
         )
-    if not any(schedule.steps.values()):
+    if not any(schedule.steps.values()) and not options.start_from:
         raise InputError("There is nothing to train. Give iterations or closeup_iterations.")
     if options.hetu_device == "cuda" and torch.cuda.device_count() < options.processes:
         raise InputError(
             f"torch finds {torch.cuda.device_count()} GPUs, and each process needs one."
         )
-    _starting_point(options)  # fail here, not in every process
+    starting_point(options)  # fail here, not in every process
+    real_pairs = read_real_pairs(Path(options.pairs).expanduser()) if options.pairs else None
     cutouts = load_cutouts([Path(name).expanduser() for name in options.annotations])
     folder.mkdir(parents=True, exist_ok=True)
     if options.hetu_device == "cuda" or options.processes == 1:
@@ -185,6 +209,6 @@ def train(options: TrainOptions) -> Path:
         with tempfile.TemporaryDirectory() as scratch:
             arguments = (Path(scratch, "meeting").as_uri(), options, cutouts)
             torch.multiprocessing.spawn(_run_on_cpu, arguments, options.processes)
-    plot_losses(folder / "losses.png", folder / "metrics.jsonl")
-    export_onnx(load_checkpoint(folder / "checkpoint.pt")[0], folder / "model.onnx")
-    return folder / "model.onnx"
+    if any(schedule.steps.values()):
+        plot_losses(folder / "losses.png", folder / "metrics.jsonl")
+    return _calibrate_and_export(options, cutouts, real_pairs)

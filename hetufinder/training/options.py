@@ -23,7 +23,9 @@ class TrainOptions:
     )
     config: str = option("small", choice("small", "paper"), "The network: 'small' or 'paper'.")
     start_from: str | None = option(
-        None, text, "First weights: 'shipped' or a checkpoint (.pt); None starts at random."
+        None,
+        text,
+        "First weights: 'shipped', a checkpoint (.pt), or for the paper's config 'imagenet'.",
     )
     iterations: int | None = option(
         None, integer(0), "Steps of the detector; None is 45,000, or the paper's 270,000."
@@ -39,6 +41,12 @@ class TrainOptions:
     )
     size: int | None = option(
         None, integer(32, 2048), "Side of a detector's sky; None is 192, or 128.", "px"
+    )
+    calibration_skies: int = option(
+        600, integer(0), "New skies on which the probabilities are fitted; 0 keeps the old fit."
+    )
+    pairs: str | None = option(
+        None, text, "A table of a survey's pairs, for the prior of a link; None keeps FIRST's."
     )
     distinct_batches: int = option(
         0, integer(0), "Repeat this many batches, to overfit; 0 never repeats."

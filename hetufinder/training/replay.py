@@ -11,15 +11,14 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from hetufinder.core.arrays import Floats
 from hetufinder.network.interface import EDGE_SIGMA
 from hetufinder.training.closeups import Closeups
 
-_PAIRS_PER_BATCH = 256  # a sky has about 130
-_SOURCES_PER_BATCH = 32  # a sky has about 25
-_KEPT_BATCHES = 100
+_PAIRS_PER_BATCH = 128  # a sky has about as many
+_SOURCES_PER_BATCH = 64  # a sky has about 45
+_KEPT_BATCHES = 800
 
-_Examples = deque[tuple[Floats, Any]]  # close-ups, each with its right answer
+_Examples = deque[tuple[Any, ...]]  # close-ups, each followed by what its loss needs
 
 
 def _distorted(rng: Generator, sources: Tensor) -> Tensor:
@@ -48,19 +47,22 @@ class Replay:
         self.sources: _Examples = deque(maxlen=_KEPT_BATCHES * _SOURCES_PER_BATCH)
 
     def _sample(self, kept: _Examples, count: int) -> list[Tensor]:
-        """Return ``count`` random close-ups and their answers, as two tensors."""
+        """Return ``count`` random close-ups and their answers, as tensors."""
         drawn = [kept[n] for n in self.rng.integers(len(kept), size=count)]
         return [torch.from_numpy(np.array(column)) for column in zip(*drawn, strict=True)]
 
-    def batch_after(self, new: Closeups) -> dict[str, Tensor]:
-        """Store the ``new`` close-ups, and return a random batch from the whole store."""
-        self.pairs.extend(zip(new.pairs, new.linked, strict=True))
+    def store(self, new: Closeups) -> None:
+        self.pairs.extend(zip(new.pairs, new.linked, new.log_sparseness, strict=True))
         self.sources.extend(zip(new.sources, new.classes, strict=True))
-        pairs, linked = self._sample(self.pairs, _PAIRS_PER_BATCH)
+
+    def batch(self) -> dict[str, Tensor]:
+        """Return a random batch from the whole store."""
+        pairs, linked, log_sparseness = self._sample(self.pairs, _PAIRS_PER_BATCH)
         sources, classes = self._sample(self.sources, _SOURCES_PER_BATCH)
         return {
             "pairs": pairs.flip(2) if self.rng.random() < 0.5 else pairs,
             "linked": linked.float(),
+            "log_sparseness": log_sparseness.float(),
             "sources": _distorted(self.rng, sources),
             "classes": classes,
         }

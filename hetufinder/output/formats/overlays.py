@@ -15,6 +15,7 @@ from hetufinder.sky.gaussians import FWHM_PER_SIGMA, XX, YY, ellipse_of
 from hetufinder.sky.geometry import Geometry
 
 _BOX_FWHM = 3.0
+_LEAST_DRAWN_LINK = 0.1  # a probability
 
 
 def _for_ds9(geometry: Geometry) -> tuple[Geometry, str]:
@@ -79,10 +80,26 @@ def _ds9_ellipses(catalogue: Catalogue, geometry: Geometry) -> Iterator[str]:
             yield f"ellipse({x},{y},{radii},{angle + 90:.4f}) # text={{{name}}}"
 
 
+def _ds9_links(catalogue: Catalogue, geometry: Geometry) -> Iterator[str]:
+    """Yield a line for each join, and a dashed one for each other link that is not unlikely."""
+    table = catalogue.table_in_frame_of(geometry)
+    if geometry.wcs is None:
+        ends = [table[f"{axis}posn_{part}"] + 1 for part in "12" for axis in "XY"]
+    else:
+        ends = [table[f"{axis}_{part}"] for part in "12" for axis in ("RA", "DEC")]
+    rows = zip(np.column_stack(ends).tolist(), table["Probability"], table["Joined"], strict=True)
+    for line, probability, is_joined in rows:
+        if is_joined or probability > _LEAST_DRAWN_LINK:
+            style = "color=green" if is_joined else "color=yellow dash=1"
+            yield f"line({','.join(map(str, line))}) # line=0 0 {style} text={{{probability:.2f}}}"
+
+
 def ds9_lines(catalogue: Catalogue) -> Iterator[str]:
     if catalogue.kind == "hetu":
         return ds9_polygons(catalogue.findings.image.geometry, list(_class_outlines(catalogue)))
     geometry, system = _for_ds9(catalogue.findings.image.geometry)
+    if catalogue.kind == "links":
+        return chain(_ds9_heading(system), _ds9_links(catalogue, geometry))
     return chain(_ds9_heading(system), _ds9_ellipses(catalogue, geometry))
 
 

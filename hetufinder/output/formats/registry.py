@@ -16,6 +16,7 @@ from hetufinder.output.formats.overlays import casabox_lines, ds9_lines, kvis_li
 from hetufinder.output.formats.sagecal import sagecal_lines
 from hetufinder.output.formats.text import write_ascii, write_csv
 from hetufinder.output.formats.votable import write_votable
+from hetufinder.output.settings import ALL_CATALOG_TYPES
 from hetufinder.output.writing import Format, write_lines
 from hetufinder.sky.image import RadioImage
 
@@ -28,11 +29,11 @@ _OF_GAUSSIANS: dict[str, Any] = {"kinds": ("gaul",), "needs_sky": True}
 _SKY_MODEL: dict[str, Any] = _OF_GAUSSIANS | {"needs_frequency": True}
 
 _FORMATS = {
-    "fits": Format(write_fits, ".{}.fits"),
-    "votable": Format(write_votable, ".{}.vot", extension="vot"),
-    "ascii": Format(write_ascii, ".{}", extension="txt"),
-    "csv": Format(write_csv, ".{}"),
-    "ds9": Format(_by_line(ds9_lines), ".{}.reg", extension="reg"),
+    "fits": Format(write_fits, ".{}.fits", ALL_CATALOG_TYPES),
+    "votable": Format(write_votable, ".{}.vot", ALL_CATALOG_TYPES, extension="vot"),
+    "ascii": Format(write_ascii, ".{}", ALL_CATALOG_TYPES, extension="txt"),
+    "csv": Format(write_csv, ".{}", ALL_CATALOG_TYPES),
+    "ds9": Format(_by_line(ds9_lines), ".{}.reg", ALL_CATALOG_TYPES, extension="reg"),
     "bbs": Format(_by_line(bbs_lines), ".sky_in", extension="skymodel", **_SKY_MODEL),
     "sagecal": Format(_by_line(sagecal_lines), ".lsm", extension="lsm", **_SKY_MODEL),
     "kvis": Format(_by_line(kvis_lines), ".kvis.ann", extension="ann", **_OF_GAUSSIANS),

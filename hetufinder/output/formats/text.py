@@ -46,18 +46,19 @@ def _write_listing(path: Path, catalogue: Catalogue, separator: str) -> None:
 def _write_plain(path: Path, catalogue: Catalogue, delimiter: str) -> None:
     """One line of names, then the rows, as in the HeTu-v2 paper."""
     columns = {name: values.tolist() for name, values in catalogue.table.columns.items()}
-    columns["image_filename"] = list(map(as_file_cell, columns["image_filename"]))
+    if "image_filename" in columns:
+        columns["image_filename"] = list(map(as_file_cell, columns["image_filename"]))
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
         writer.writerows([list(columns), *zip(*columns.values(), strict=True)])
 
 
 def write_csv(path: Path, catalogue: Catalogue) -> None:
-    if catalogue.kind == "hetu":
+    if catalogue.kind not in _TITLES:
         _write_plain(path, catalogue, ",")
     else:
         _write_listing(path, catalogue, ", ")
 
 
 def write_ascii(path: Path, catalogue: Catalogue) -> None:
-    (_write_plain if catalogue.kind == "hetu" else _write_listing)(path, catalogue, " ")
+    (_write_listing if catalogue.kind in _TITLES else _write_plain)(path, catalogue, " ")

@@ -1,0 +1,217 @@
+"""Fitting a network's ``Calibration`` on simulated skies that it was not trained on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from hetufinder.associate.groups import join_footprints
+from hetufinder.associate.labels import (
+    LabelFeatures,
+    class_probabilities,
+    examined_terms,
+    label_features,
+    network_galaxy_classes,
+    normalise,
+    point_terms,
+)
+from hetufinder.associate.links import (
+    LinkFeatures,
+    candidate_pairs,
+    evidence_terms,
+    link_features,
+    link_probabilities,
+    training_pair_terms,
+)
+from hetufinder.associate.matching import InstanceMatch, match_instances
+from hetufinder.associate.pairs import near_pairs
+from hetufinder.associate.prior import pair_geometry, prior_log_odds
+from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.network.calibration import Calibration, Weights
+from hetufinder.segment.backends import Backend
+from hetufinder.segment.instances import find_instances
+from hetufinder.sky.classes import CLASSES, COMPACT, GALAXIES, NO_CLASS_INDEX
+from hetufinder.sky.gaussians import area_of
+from hetufinder.training.closeups import SKY_SIZE_PX, log_sparseness, natural_weights, shown_sources
+from hetufinder.training.cutouts import Cutout
+from hetufinder.training.logistic import fit_log_odds
+from hetufinder.training.sky import natural_sky, training_sky
+from hetufinder.training.survey import random_survey
+from hetufinder.training.truth import MeasuredSky, measure_sky
+
+_SOURCES_PER_SKY = 400
+_MAX_SKY_SIZE_PX = 1280
+_Rows = TypeVar("_Rows")
+
+
+class JudgedSky(NamedTuple):
+    """A sky, with what the network says of its pairs."""
+
+    measured: MeasuredSky
+    match: InstanceMatch
+    features: LinkFeatures
+
+
+def _stacked(parts: Sequence[_Rows]) -> _Rows:
+    """Return dataclasses of arrays, joined row-wise."""
+    first: Any = parts[0]
+    if not is_dataclass(first):
+        return np.concatenate(parts)  # type: ignore[arg-type,return-value]
+    columns = {one.name: [getattr(part, one.name) for part in parts] for one in fields(first)}
+    return type(parts[0])(**{name: _stacked(column) for name, column in columns.items()})
+
+
+def _yes_or_no(answers: Flags) -> Flags:
+    return np.column_stack([~answers, answers])
+
+
+def fit_training_shares(
+    rng: Generator, count: int, cutouts: Sequence[Cutout], calibration: Calibration
+) -> Calibration:
+    """Return the calibration with the shares of true pairs and of each class in training skies."""
+    geometries = []
+    counts = []
+    offsets = []
+    class_counts = np.ones(NO_CLASS_INDEX + 1)
+    for _ in range(count):
+        measured = measure_sky(rng, training_sky(rng, SKY_SIZE_PX, cutouts))
+        pairs = near_pairs(measured.footprints)
+        geometries.append(pair_geometry(measured.footprints, pairs))
+        weights = natural_weights(measured, pairs) * ~measured.is_clutter[pairs].all(axis=1)
+        counts.append(_yes_or_no(measured.are_linked(pairs)) * weights[:, None])
+        offsets.append(log_sparseness(measured, pairs))
+        for members in shown_sources(rng, measured, pairs):
+            class_counts[measured.true_class(members)] += 1
+    terms = training_pair_terms(_stacked(geometries))
+    (weights,) = fit_log_odds(
+        terms, _stacked(counts), [calibration.training_pairs], _stacked(offsets)
+    )
+    shares = normalise(class_counts[:NO_CLASS_INDEX]).round(4).tolist()
+    training_shares = dict(zip(CLASSES, shares, strict=True))
+    return replace(calibration, training_pairs=weights, training_shares=training_shares)
+
+
+def natural_skies(rng: Generator, count: int, cutouts: Sequence[Cutout]) -> Iterator[MeasuredSky]:
+    """Yield skies of random surveys, each large enough for a few hundred sources."""
+    for _ in range(count):
+        survey = random_survey(rng)
+        size = math.sqrt(_SOURCES_PER_SKY * survey.beams_per_source * area_of(survey.beam))
+        size = 64 * round(np.clip(size, SKY_SIZE_PX, _MAX_SKY_SIZE_PX) / 64)
+        yield measure_sky(rng, natural_sky(rng, survey, size, cutouts))
+
+
+def judge_pairs(measured: MeasuredSky, backend: Backend, cores: int) -> JudgedSky:
+    """Run the detector on a sky, and the close-up head on its candidate pairs."""
+    footprints = measured.footprints
+    view = measured.network_input
+    instances = find_instances(measured.image, measured.islands, ncores=cores, backend=backend)
+    match = match_instances(footprints, instances.found, view, measured.islands.settings.thresh_isl)
+    pairs = candidate_pairs(footprints, match, view, backend.calibration)
+    return JudgedSky(measured, match, link_features(footprints, pairs, match, view, backend, cores))
+
+
+def judge_groups(sky: JudgedSky, backend: Backend, cores: int) -> tuple[LabelFeatures, Ints]:
+    """Return the features and the true class of each group that a sky's links make at any limit."""
+    measured = sky.measured
+    links = link_probabilities(sky.features, backend.calibration)
+    features = []
+    true_classes = []
+    sizes = np.zeros(len(measured.footprints), int)
+    for limit in backend.calibration.link_limits:
+        groups = join_footprints(measured.footprints, links, links.probability > limit, sky.match)
+        new = np.flatnonzero((groups.size > 0) & (groups.size != sizes))
+        features.append(
+            label_features(
+                measured.footprints, groups, new, sky.match, measured.network_input, backend, cores
+            )
+        )
+        true_classes += map(measured.true_class, groups.members(new))
+        sizes = np.where(sizes > 0, sizes, groups.size)
+    return _stacked(features), np.array(true_classes, int)
+
+
+def link_counts(sky: JudgedSky) -> Flags:
+    """Return (n, 2) whether each pair is chance, and whether it is one source.
+
+    Two pieces of an artefact are neither: they are no sources, and lie together for a reason.
+    """
+    pairs = sky.features.pairs
+    are_clutter = sky.measured.is_clutter[pairs].all(axis=1, keepdims=True)
+    return _yes_or_no(sky.measured.are_linked(pairs)) & ~are_clutter
+
+
+def fit_links(features: LinkFeatures, counts: Flags, calibration: Calibration) -> Calibration:
+    """Return the calibration with the weights of the network's evidence. The prior is held."""
+    prior = prior_log_odds(features.geometry, calibration.real_pairs)
+    terms = evidence_terms(features, calibration)
+    (weights,) = fit_log_odds(terms, counts, [calibration.link], prior)
+    return replace(calibration, link=weights)
+
+
+def _fit_class_odds(features: LabelFeatures, true_class: Ints, is_galaxy: Flags) -> Weights:
+    """Return the factors with which the network expects as many of each class as there are."""
+    by_network = network_galaxy_classes(features)[is_galaxy]
+    true_counts = np.bincount(true_class[is_galaxy], minlength=len(CLASSES))[GALAXIES]
+    odds = np.ones(len(true_counts))
+    for _ in range(50):
+        # One more galaxy of each class keeps a class that no sky showed from being ruled out.
+        odds *= (true_counts + 1) / (normalise(by_network * odds).sum(axis=0) + odds)
+    return dict(zip(CLASSES[GALAXIES], odds.round(4).tolist(), strict=True))
+
+
+def _best_limit(probability: Floats, is_galaxy: Flags) -> float:
+    """Return the limit that gives the best harmonic mean of purity and recall."""
+    limits = np.linspace(0.3, 0.9, 61)
+    is_labelled = probability[:, None] > limits
+    right = np.count_nonzero(is_labelled[is_galaxy], axis=0)
+    harmonic_mean = 2 * right / (is_labelled.sum(axis=0) + is_galaxy.sum() + 1)
+    return round(float(limits[harmonic_mean.argmax()]), 2)
+
+
+def fit_labels(features: LabelFeatures, true_class: Ints, calibration: Calibration) -> Calibration:
+    """Return the calibration with the weights of the labels."""
+    is_compact = true_class == COMPACT
+    has_no_class = true_class == NO_CLASS_INDEX
+    is_galaxy = ~is_compact & ~has_no_class
+    is_examined = features.is_examined
+    kinds = np.column_stack([is_compact, is_galaxy, has_no_class]) * is_examined[:, None]
+    guesses = calibration.galaxy, calibration.no_class
+    galaxy, no_class = fit_log_odds(examined_terms(features), kinds, guesses)
+    points = _yes_or_no(is_compact) * ~is_examined[:, None]
+    (point,) = fit_log_odds(point_terms(features), points, [calibration.point])
+    class_odds = _fit_class_odds(features, true_class, is_galaxy & is_examined)
+    fitted = replace(
+        calibration, galaxy=galaxy, no_class=no_class, point=point, class_odds=class_odds
+    )
+    galaxy_probability = class_probabilities(features, fitted)[:, GALAXIES].sum(axis=1)
+    return replace(fitted, galaxy_limit=_best_limit(galaxy_probability, is_galaxy))
+
+
+def fit_calibration(
+    backend: Backend, cutouts: Sequence[Cutout], *, skies: int, seed: int, cores: int
+) -> Calibration:
+    """Return a calibration that starts from the back end's own, and is fitted on so many ``skies``.
+
+    The links are fitted first, since they make the groups that are labelled.
+    """
+    rng = np.random.default_rng([seed, 0, 1])  # a training step's seed has two numbers
+    calibration = fit_training_shares(rng, math.ceil(skies / 4), cutouts, backend.calibration)
+
+    pair_rows = []
+    for measured in natural_skies(rng, math.ceil(skies / 3), cutouts):
+        sky = judge_pairs(measured, backend, cores)
+        pair_rows.append((sky.features, link_counts(sky)))
+    features, counts = map(_stacked, zip(*pair_rows, strict=True))
+    backend = replace(backend, calibration=fit_links(features, counts, calibration))
+
+    group_rows = [
+        judge_groups(judge_pairs(measured, backend, cores), backend, cores)
+        for measured in natural_skies(rng, math.ceil(2 * skies / 3), cutouts)
+    ]
+    group_features, true_class = map(_stacked, zip(*group_rows, strict=True))
+    return fit_labels(group_features, true_class, backend.calibration)
