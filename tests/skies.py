@@ -1,5 +1,6 @@
 """Skies with a known answer, drawn without any of the package's code."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -143,3 +144,13 @@ def double(x, y, scale=1.0):
             (x + side * 12 * scale, y + side * 6 * scale, 0.015, (10 * scale, 5 * scale, -63))
         )
     return parts
+
+
+def released_model(name):
+    """A copy of a model file of commit fe99855. Those are large, so they are kept only in git."""
+    command = ["git", "-C", ROOT, "show", f"fe99855:hetufinder/segment/{name}"]
+    shown = subprocess.run(command, capture_output=True)
+    if shown.returncode:
+        pytest.skip("this copy of the repository lacks commit fe99855")
+    Path(name).write_bytes(shown.stdout)
+    return name

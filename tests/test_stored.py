@@ -1,6 +1,5 @@
 """What users stored with commit fe99855 opens. The files in stored/ were written by that commit."""
 
-import hashlib
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,8 @@ from astropy.table import Table
 
 import hetufinder
 import hetutasks
-from hetufinder.segment.backends import SHIPPED_CHECKPOINT, SHIPPED_MODEL
+from hetufinder.segment.backends import load_backend
+from skies import double, released_model, sky
 
 
 @pytest.fixture(autouse=True)
@@ -39,12 +39,8 @@ def test_a_batch_folder():
     assert list(Table.read("batch/outcomes.csv")["outcome"]) == ["ok"]
 
 
-def test_the_shipped_model_and_checkpoint_are_those_of_that_commit():
-    """Other tests run both files. Before you replace them, keep small ones of theirs in stored/."""
-    digests = [
-        hashlib.sha256(path.read_bytes()).hexdigest()[:16]
-        for path in (SHIPPED_MODEL, SHIPPED_CHECKPOINT)
-    ]
-    assert digests == ["b06f7ce32909149c", "11a072058b8b53d9"]
-    image = hetufinder.process_image("field.fits", hetu_model=str(SHIPPED_MODEL), quiet=True)
-    assert image.nsrc > 0
+def test_an_onnx_model_runs_with_the_shipped_calibration():
+    model = released_model("hetu-small.onnx")
+    assert load_backend(model).calibration == load_backend(None).calibration
+    rows = hetufinder.find_sources(sky([*double(104, 96), (30, 160, 0.01)]), hetu_model=model)
+    assert list(rows.physical_sources["label"]) == ["fr2", "cs"]

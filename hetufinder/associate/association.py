@@ -8,13 +8,12 @@ import numpy as np
 
 from hetufinder.associate.footprints import Footprints
 from hetufinder.associate.groups import Groups, join_footprints
-from hetufinder.associate.labels import class_probabilities, label_features
+from hetufinder.associate.labels import are_galaxies, class_probabilities, label_features
 from hetufinder.associate.links import candidate_pairs, link_features, link_probabilities
 from hetufinder.associate.matching import InstanceMatch
 from hetufinder.associate.pairs import higher_peak_first, rows_of_pairs
 from hetufinder.associate.review import NO_LINKS, LinkDecisions, LinkList, decided_pairs
 from hetufinder.core.arrays import Array, Flags, Floats, Ints
-from hetufinder.network.calibration import Calibration
 from hetufinder.segment.backends import Backend
 from hetufinder.segment.resampling import NetworkInput
 from hetufinder.sky.classes import CLASSES, COMPACT, GALAXIES, UNCLASSIFIED
@@ -46,10 +45,6 @@ def whole_islands(footprints: Footprints) -> Association:
     )
 
 
-def _are_galaxies(classes: Floats, calibration: Calibration) -> Flags:
-    return classes[:, GALAXIES].sum(axis=1) > calibration.galaxy_limit
-
-
 def _masks(
     footprints: Footprints, of_footprint: Ints, galaxy_instance: Ints, match: InstanceMatch
 ) -> PixelSets:
@@ -68,15 +63,15 @@ def label_groups(
     footprints: Footprints,
     groups: Groups,
     classes: Floats,
+    is_galaxy: Flags,
     links: LinkList,
     match: InstanceMatch,
-    calibration: Calibration,
 ) -> Association:
     """Return the groups as physical sources. One without a likely enough class is unclassified."""
     # Sources are numbered by their first footprint, which does not depend on the order of tiles.
     first, of_footprint = np.unique(groups.of_footprint, return_inverse=True)
     classes = classes[first]
-    is_galaxy = _are_galaxies(classes, calibration)
+    is_galaxy = is_galaxy[first]
     is_classified = is_galaxy | (classes[:, COMPACT] > 0.5)
     best = np.where(is_galaxy, GALAXIES.start + classes[:, GALAXIES].argmax(axis=1), COMPACT)
     galaxy_instance = np.where(is_galaxy, groups.instance[first], -1)
@@ -115,17 +110,19 @@ def associate_footprints(
     links = link_probabilities(features, calibration)
 
     classes = np.zeros((len(footprints), len(CLASSES)))
+    is_galaxy = np.zeros(len(footprints), bool)
     sizes = np.zeros(len(footprints), int)
     is_used = np.zeros(len(pairs), bool)
     is_open = np.ones(len(pairs), bool)  # whether neither footprint is in a galaxy yet
     for limit in calibration.link_limits:
-        is_used = np.where(is_open, links.probability > limit, is_used)
+        is_used = np.where(is_open, links.likelier_than(limit, calibration), is_used)
         is_used[decided_rows] = is_joined_by_user
         groups = join_footprints(footprints, links, is_used, match)
         changed = np.flatnonzero((groups.size > 0) & (groups.size != sizes))
         found = label_features(footprints, groups, changed, match, network_input, backend, cores)
         classes[changed] = class_probabilities(found, calibration)
+        is_galaxy[changed] = are_galaxies(found, classes[changed], calibration)
         sizes = groups.size
-        is_open = ~_are_galaxies(classes, calibration)[groups.of_footprint[pairs]].any(axis=1)
+        is_open = ~is_galaxy[groups.of_footprint[pairs]].any(axis=1)
     listed = LinkList.of(footprints, links, is_used)
-    return label_groups(footprints, groups, classes, listed, match, calibration)
+    return label_groups(footprints, groups, classes, is_galaxy, listed, match)

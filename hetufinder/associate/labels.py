@@ -15,8 +15,9 @@ from hetufinder.associate.prior import TYPICAL_DENSITY_DEG2
 from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.core.threads import in_slices
 from hetufinder.network.calibration import Calibration, Terms, weighted_sum
+from hetufinder.network.interface import BEAM_PX
 from hetufinder.segment.backends import Backend
-from hetufinder.segment.closeups import source_closeup
+from hetufinder.segment.closeups import source_closeups
 from hetufinder.segment.resampling import NetworkInput
 from hetufinder.sky.classes import CLASSES, COMPACT, GALAXIES, NO_CLASS_INDEX
 
@@ -24,6 +25,12 @@ _BATCH_SIZE = 32
 _POSSIBLE_GALAXY = 0.15  # a close-up that is likelier than this to show one is also seen flipped
 _LEAST_SIZE_BEAMS = 0.5  # a close-up shows nothing in a smaller source
 _SIZE_NOISE = 3.0  # noise makes a point up to this many beams wide, over the root of its peak
+_BRIGHT_SIGMA = 150
+_GLARE_BEAMS = 5.0  # beyond it, artefacts fade as the square of the distance
+_WIDE_BEAMS = 1.5
+_FEW_ISLANDS = 20  # so that the few islands of a cutout do not make it a Galactic field
+_SHAPELESS_BEAMS = 2.5  # a smaller lone footprint is too small to show a galaxy's shape
+LIMIT_DENSITIES = (1 / 3000, 1 / 400, 1 / 50)  # per beam; those of ``Calibration.galaxy_limits``
 _TYPICAL_DENSITY = 1 / 300  # per beam; only the zero point of a logarithm
 _DENSITY_RANGE_DEG2 = (1.0, 3e4)  # that of the skies on which the weights are fitted
 
@@ -43,6 +50,11 @@ class LabelFeatures:
     peak_snr: Floats
     density: Floats
     density_deg2: Floats
+    resolved_share: Floats  # of the image's islands
+
+    @property
+    def is_shapeless(self) -> Flags:
+        return ~self.is_joined & (self.span_beams < _SHAPELESS_BEAMS)
 
 
 def normalise(weights: Floats) -> Floats:
@@ -64,7 +76,7 @@ def classify_closeups(
     """Return the network's (n, classes + 1) probabilities for sources with these ``(x, y)``."""
 
     def classify_batch(start: int, stop: int) -> Floats:
-        closeups = np.stack([source_closeup(network_input, x, y) for x, y in pixels[start:stop]])
+        closeups = source_closeups(network_input, pixels[start:stop])
         classes = backend.labels(closeups)
         may_be_galaxy = classes[:, GALAXIES].sum(axis=1) > _POSSIBLE_GALAXY
         if may_be_galaxy.any():
@@ -74,6 +86,24 @@ def classify_closeups(
 
     batches = in_slices(classify_batch, len(pixels), cores, step=_BATCH_SIZE)
     return np.concatenate([np.empty((0, NO_CLASS_INDEX + 1)), *batches])
+
+
+def _may_be_sidelobes(footprints: Footprints, wanted: Ints) -> Flags:
+    """Return which of the ``wanted`` footprints are faint, and lie near a very bright one."""
+    positions = footprints.position[wanted]
+    glare = np.zeros(len(wanted))
+    for bright in np.flatnonzero(footprints.peak_snr > _BRIGHT_SIGMA):
+        distance_beams = np.abs(positions - footprints.position[bright]) / BEAM_PX
+        np.maximum(
+            glare, footprints.peak_snr[bright] / (_GLARE_BEAMS + distance_beams) ** 2, out=glare
+        )
+    return 4 * glare > footprints.peak_snr[wanted]
+
+
+def _resolved_share(footprints: Footprints) -> float:
+    """Return the share of the image's islands that are wide. It is high in the Galactic plane."""
+    wide_islands = np.unique(footprints.island[footprints.size_beams > _WIDE_BEAMS])
+    return len(wide_islands) / (len(np.unique(footprints.island)) + _FEW_ISLANDS)
 
 
 def label_features(
@@ -93,6 +123,7 @@ def label_features(
     is_joined = groups.size[wanted] > 1
     is_resolved = size_beams > np.maximum(_LEAST_SIZE_BEAMS, _SIZE_NOISE / np.sqrt(peak_snr))
     is_examined = is_joined | is_resolved | (detector.argmax(axis=1) != COMPACT)
+    is_examined |= _may_be_sidelobes(footprints, brightest)
 
     closeup = np.zeros((len(wanted), NO_CLASS_INDEX + 1))
     pixels = [footprints.pixels_of(members) for members in groups.members(wanted[is_examined])]
@@ -108,33 +139,30 @@ def label_features(
         span_beams=groups.span_beams[wanted],
         density=footprints.density[brightest],
         density_deg2=footprints.density[brightest] / footprints.beam_deg2,
+        resolved_share=np.full(len(wanted), _resolved_share(footprints)),
     )
 
 
-def _sky_terms(features: LabelFeatures) -> Terms:
-    """Return the terms that give the sky's share of each kind of source, in place of training's."""
+def sky_terms(features: LabelFeatures) -> Terms:
+    """Return the terms that give the sky's share of each kind of source, in place of training's.
+
+    They are all that ``Calibration.point`` weighs.
+    """
     return {
         "constant": 1.0,
         "crowding": np.log(features.density / _TYPICAL_DENSITY),
         "depth": np.log(features.density_deg2.clip(*_DENSITY_RANGE_DEG2) / TYPICAL_DENSITY_DEG2),
         "snr": np.log(features.peak_snr.clip(3, 300) / 10),
         "span": np.log1p(features.span_beams),
+        "resolved_share": features.resolved_share,
         "outer_link": features.outer_link,
-    }
-
-
-def point_terms(features: LabelFeatures) -> Terms:
-    """Return the terms that ``Calibration.point`` weighs."""
-    return {
-        **_sky_terms(features),
-        "detector_compact": features.detector[:, COMPACT],
     }
 
 
 def examined_terms(features: LabelFeatures) -> Terms:
     """Return the terms that ``Calibration.galaxy`` and ``Calibration.no_class`` weigh."""
     closeup = features.closeup + 1e-4
-    sky = _sky_terms(features)
+    sky = sky_terms(features)
     return {
         **sky,
         "span_by_depth": np.multiply(sky["span"], sky["depth"]),
@@ -161,7 +189,7 @@ def class_probabilities(features: LabelFeatures, calibration: Calibration) -> Fl
     no_class_odds = np.exp(weighted_sum(calibration.no_class, terms))
     total_odds = 1 + galaxy_odds + no_class_odds
     galaxy = np.where(features.is_examined, galaxy_odds / total_odds, 0)
-    point = probability_of(weighted_sum(calibration.point, point_terms(features)))
+    point = probability_of(weighted_sum(calibration.point, sky_terms(features)))
     class_odds = [calibration.class_odds[label] for label in CLASSES[GALAXIES]]
 
     classes = np.empty((len(galaxy), len(CLASSES)))
@@ -170,3 +198,11 @@ def class_probabilities(features: LabelFeatures, calibration: Calibration) -> Fl
         network_galaxy_classes(features) * class_odds
     )
     return classes
+
+
+def are_galaxies(features: LabelFeatures, classes: Floats, calibration: Calibration) -> Flags:
+    """Return which groups are likely enough to be radio galaxies to be labelled so."""
+    log_density = np.log(features.density)
+    limit = np.interp(log_density, np.log(LIMIT_DENSITIES), calibration.galaxy_limits)
+    limit[features.is_shapeless] = calibration.shapeless_limit
+    return classes[:, GALAXIES].sum(axis=1) > limit

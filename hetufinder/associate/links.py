@@ -16,7 +16,7 @@ from hetufinder.associate.prior import (
     pair_terms,
     prior_log_odds,
 )
-from hetufinder.core.arrays import Array, Floats, Ints
+from hetufinder.core.arrays import Array, Flags, Floats, Ints
 from hetufinder.core.threads import in_slices
 from hetufinder.network.calibration import Calibration, Terms, weighted_sum
 from hetufinder.segment.backends import Backend
@@ -166,6 +166,14 @@ class Links:
     @property
     def probability(self) -> Floats:
         return probability_of(self.log_odds)
+
+    def likelier_than(self, limit: float, calibration: Calibration) -> Flags:
+        """Return which links pass a limit.
+
+        Two compact sources have a limit of their own too, since no later look can tell more of them.
+        """
+        compact_limit = max(limit, calibration.compact_link_limit)
+        return self.probability > np.where(self.features.geometry.are_compact, compact_limit, limit)
 
 
 def link_probabilities(features: LinkFeatures, calibration: Calibration) -> Links:

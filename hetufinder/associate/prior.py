@@ -14,6 +14,7 @@ from hetufinder.associate.footprints import Footprints
 from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.network.calibration import Terms, Weights, weighted_sum
 from hetufinder.network.interface import BEAM_PX
+from hetufinder.sky.classes import COMPACT_BEAMS
 
 # FIRST's catalogue, and the table of its pairs:
 FIRST_DENSITY_DEG2 = 90.0
@@ -45,6 +46,10 @@ class PairGeometry:
     @property
     def are_resolved(self) -> Flags:
         return self.smaller_beams > _RESOLVED_BEAMS
+
+    @property
+    def are_compact(self) -> Flags:
+        return self.larger_beams < COMPACT_BEAMS
 
 
 def pair_geometry(footprints: Footprints, pairs: Ints) -> PairGeometry:

@@ -26,7 +26,7 @@ from hetufinder.network.interface import BEAM_PX, EDGE_SIGMA, SEARCH_CELL_PX, ST
 from hetufinder.read.images import read_image
 from hetufinder.read.settings import Ellipse
 from hetufinder.segment.backends import Backend, load_backend
-from hetufinder.segment.closeups import source_closeup
+from hetufinder.segment.closeups import source_closeups
 from hetufinder.segment.resampling import NetworkInput, resample_for_network
 from hetufinder.segment.settings import NetworkSettings
 from hetufinder.segment.tiling import instances_in
@@ -116,7 +116,7 @@ def _central(tile: Floats, backend: Backend) -> tuple[Floats, Floats] | None:
     best = found[preference(np.array([one.classes for one in found])).argmax()]
     network_input = NetworkInput.of_plane(tile)
     y, x = np.divmod(masked_pixels([best], network_input, EDGE_SIGMA)[0], len(tile))
-    return (best.classes, source_closeup(network_input, x, y)) if len(x) else None
+    return (best.classes, source_closeups(network_input, [(x, y)])[0]) if len(x) else None
 
 
 def _opinions(

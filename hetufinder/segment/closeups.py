@@ -6,13 +6,13 @@ and the image's own detail, so a small head learns from it what the detector doe
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
 from hetufinder.core.arrays import Array, Floats, Ints
 from hetufinder.network.interface import PAIR_SHAPE, SOURCE_SHAPE
-from hetufinder.segment.resampling import NetworkInput
+from hetufinder.segment.resampling import NetworkInput, resampled
 
 _PEAK_CELL = 11  # the cells between the middle of a pair's close-up and either peak
 _SOURCE_CELLS = 40  # the cells that a source's length fills
@@ -62,31 +62,39 @@ def pair_closeups(network_input: NetworkInput, first: Array, second: Array) -> F
     )
 
 
-def source_closeup(network_input: NetworkInput, x: Ints, y: Ints) -> Floats:
-    """Return the ``SOURCE_SHAPE`` close-up of the source with the image pixels ``(x, y)``.
-
-    Its planes are the image, the scale and the source's mask. The major axis lies along the rows.
-    """
-    positions = network_input.positions(x, y)
-    heading = np.exp(0.5j * np.angle(np.sum((positions - positions.mean()) ** 2)))
-    rotated = positions / heading
-    low = complex(rotated.real.min(), rotated.imag.min())
-    high = complex(rotated.real.max(), rotated.imag.max())
-    length_px = max((high - low).real, (high - low).imag) + 1
-    cell_px = max(length_px / _SOURCE_CELLS, _MIN_CELL_PX)
-    offsets = cell_px * _centred_cells(SOURCE_SHAPE[1])[None]
-    centre = heading * (low + high) / 2
-    grid = (np.array([centre]), np.array([heading]), offsets, offsets)
-
+def _mask_closeup(x: Ints, y: Ints, to_image: Floats, offsets: Floats) -> Floats:
+    """Return the share of each cell of a close-up that the image pixels ``(x, y)`` cover."""
     x0 = x.min() - _MASK_MARGIN_PX
     y0 = y.min() - _MASK_MARGIN_PX
     x1 = x.max() + 1 + _MASK_MARGIN_PX
     y1 = y.max() + 1 + _MASK_MARGIN_PX
     mask = np.zeros((y1 - y0, x1 - x0), np.float32)
     mask[y - y0, x - x0] = 1
-    mask_offset = network_input.offset + network_input.matrix @ np.array([x0, y0])
-    mask_input = replace(network_input, snr=mask, offset=mask_offset)
+    to_mask = to_image.copy()
+    to_mask[:, 2] -= x0, y0
+    return resampled(mask, to_mask[None], offsets[None], offsets[None])[0]
 
-    snr = network_input.patches(*grid)
+
+def source_closeups(network_input: NetworkInput, sources: Sequence[tuple[Ints, Ints]]) -> Floats:
+    """Return (n, *SOURCE_SHAPE) close-ups of sources, given the image pixels ``(x, y)`` of each.
+
+    The planes are the image, the scale and the source's mask. The major axis lies along the rows.
+    """
+    areas = np.array([len(x) for x, _ in sources])
+    starts = np.cumsum(areas) - areas
+    positions = network_input.positions(*np.hstack(sources))
+    from_middle = positions - np.repeat(np.add.reduceat(positions, starts) / areas, areas)
+    headings = np.exp(0.5j * np.angle(np.add.reduceat(from_middle**2, starts)))
+    rotated = positions / np.repeat(headings, areas)
+    along_and_across = np.column_stack([rotated.real, rotated.imag])
+    low = np.minimum.reduceat(along_and_across, starts)
+    high = np.maximum.reduceat(along_and_across, starts)
+    length_px = (high - low).max(axis=1) + 1
+    cell_px = np.maximum(length_px / _SOURCE_CELLS, _MIN_CELL_PX)
+    offsets = np.outer(cell_px, _centred_cells(SOURCE_SHAPE[1]))
+    maps = network_input.patch_maps(headings * ((low + high) / 2 @ [1, 1j]), headings)
+
+    snr = resampled(network_input.snr, maps, offsets, offsets)
     scale = _scale_plane(np.minimum(_SOURCE_CELLS * cell_px, _MAX_LENGTH_PX), snr)
-    return np.concatenate([snr, scale, mask_input.patches(*grid).clip(0, 1)], dtype=np.float32)
+    masks = [_mask_closeup(x, y, maps[n], offsets[n]) for n, (x, y) in enumerate(sources)]
+    return np.stack([snr, scale, np.clip(masks, 0, 1)], axis=1, dtype=np.float32)

@@ -65,12 +65,13 @@ class NetworkInput:
         Origins and headings are complex numbers in the network's pixels. ``along`` is (n, columns)
         and ``across`` is (n, rows).
         """
+        return resampled(self.snr, self.patch_maps(origins, headings), along, across)
+
+    def patch_maps(self, origins: Array, headings: Array) -> Floats:
+        """Return the (n, 2, 3) affine maps from each patch's axes to the image's pixels."""
         axes = np.column_stack([headings, 1j * headings, origins])
         axes[:, 2] -= complex(*self.offset)
-        back = np.linalg.inv(self.matrix) @ np.stack([axes.real, axes.imag], axis=1)
-        patches = np.empty((len(back), across.shape[1], along.shape[1]), np.float32)
-        _resample(self.snr, back, along.copy(), across.copy(), patches)
-        return patches
+        return np.linalg.inv(self.matrix) @ np.stack([axes.real, axes.imag], axis=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +133,13 @@ def resample_for_network(image: RadioImage, snr: Floats) -> NetworkInput:
     mapped = np.array(corners) @ matrix.T
     width, height = np.ceil(np.ptp(mapped, axis=0)).astype(int) + 1
     return NetworkInput(snr, matrix, -mapped.min(axis=0), (int(height), int(width)))
+
+
+def resampled(plane: Floats, maps: Floats, along: Floats, across: Floats) -> Floats:
+    """Return (n, rows, columns) samples of a plane, given the maps of `NetworkInput.patch_maps`."""
+    patches = np.empty((len(maps), across.shape[1], along.shape[1]), np.float32)
+    _resample(plane, maps, along.copy(), across.copy(), patches)
+    return patches
 
 
 @subkernel

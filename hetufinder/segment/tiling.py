@@ -56,7 +56,7 @@ def _core_ranges(size: tuple[int, int], core_px: int) -> list[list[tuple[int, in
     ]
 
 
-def _cells_near(points: Array, extent: Array) -> Flags:
+def cells_near(points: Array, extent: Array) -> Flags:
     """Return which of a tile's cells hold one of ``points`` (2, n), or touch a cell that does."""
     columns, rows = extent // SEARCH_CELL_PX
     cells = np.zeros((rows + 2, columns + 2), bool)
@@ -116,7 +116,7 @@ def detect_instances(
         origin = np.maximum(first - halo, 0).astype(int)
         extent = np.minimum(last + halo, limits).astype(int) - origin
         near_core = (emission >= low[:, None] - SMALL_PX) & (emission < high[:, None] + SMALL_PX)
-        search_mask = _cells_near(emission[:, near_core.all(axis=0)] - origin[:, None], extent)
+        search_mask = cells_near(emission[:, near_core.all(axis=0)] - origin[:, None], extent)
         tile = network_input.tile(*origin, *extent)
         found = instances_in(tile, search_mask, backend, origin, all_masks)
         corners = np.array([one.box for one in found]).reshape(-1, 2, 2)

@@ -12,13 +12,14 @@ from numpy.random import Generator
 
 from hetufinder.associate.groups import join_footprints
 from hetufinder.associate.labels import (
+    LIMIT_DENSITIES,
     LabelFeatures,
     class_probabilities,
     examined_terms,
     label_features,
     network_galaxy_classes,
     normalise,
-    point_terms,
+    sky_terms,
 )
 from hetufinder.associate.links import (
     LinkFeatures,
@@ -37,8 +38,14 @@ from hetufinder.segment.backends import Backend
 from hetufinder.segment.instances import find_instances
 from hetufinder.sky.classes import CLASSES, COMPACT, GALAXIES, NO_CLASS_INDEX
 from hetufinder.sky.gaussians import area_of
-from hetufinder.training.closeups import SKY_SIZE_PX, log_sparseness, natural_weights, shown_sources
-from hetufinder.training.cutouts import Cutout
+from hetufinder.training.closeups import (
+    REAL_SHARE,
+    SKY_SIZE_PX,
+    log_sparseness,
+    natural_weights,
+    shown_sources,
+)
+from hetufinder.training.cutouts import Cutout, shares_of
 from hetufinder.training.logistic import fit_log_odds
 from hetufinder.training.sky import natural_sky, training_sky
 from hetufinder.training.survey import random_survey
@@ -46,6 +53,9 @@ from hetufinder.training.truth import MeasuredSky, measure_sky
 
 _SOURCES_PER_SKY = 400
 _MAX_SKY_SIZE_PX = 1280
+_LIMITS = np.arange(10, 96) / 100  # the probabilities that are tried
+_PURITY = 0.85  # of joins and labels that rest on no shape
+_ENOUGH_ROWS = 60  # with fewer, a limit stays as it was
 _Rows = TypeVar("_Rows")
 
 
@@ -91,6 +101,10 @@ def fit_training_shares(
     (weights,) = fit_log_odds(
         terms, _stacked(counts), [calibration.training_pairs], _stacked(offsets)
     )
+    if cutouts:
+        real_classes = [CLASSES.index(cutout.label) for cutout in cutouts]
+        real_shares = np.bincount(real_classes, shares_of(cutouts), len(class_counts))
+        class_counts = (1 - REAL_SHARE) * normalise(class_counts) + REAL_SHARE * real_shares
     shares = normalise(class_counts[:NO_CLASS_INDEX]).round(4).tolist()
     training_shares = dict(zip(CLASSES, shares, strict=True))
     return replace(calibration, training_pairs=weights, training_shares=training_shares)
@@ -123,7 +137,8 @@ def judge_groups(sky: JudgedSky, backend: Backend, cores: int) -> tuple[LabelFea
     true_classes = []
     sizes = np.zeros(len(measured.footprints), int)
     for limit in backend.calibration.link_limits:
-        groups = join_footprints(measured.footprints, links, links.probability > limit, sky.match)
+        is_used = links.likelier_than(limit, backend.calibration)
+        groups = join_footprints(measured.footprints, links, is_used, sky.match)
         new = np.flatnonzero((groups.size > 0) & (groups.size != sizes))
         features.append(
             label_features(
@@ -145,12 +160,24 @@ def link_counts(sky: JudgedSky) -> Flags:
     return _yes_or_no(sky.measured.are_linked(pairs)) & ~are_clutter
 
 
+def _limit_of_purity(probability: Floats, is_true: Flags, otherwise: float) -> float:
+    """Return the least probability above which the rows are pure enough, if there are enough."""
+    passes = probability[:, None] > _LIMITS
+    is_pure = passes[is_true].sum(axis=0) >= _PURITY * passes.sum(axis=0)
+    is_pure &= passes.sum(axis=0) >= _ENOUGH_ROWS
+    return float(_LIMITS[is_pure][0]) if is_pure.any() else otherwise
+
+
 def fit_links(features: LinkFeatures, counts: Flags, calibration: Calibration) -> Calibration:
     """Return the calibration with the weights of the network's evidence. The prior is held."""
     prior = prior_log_odds(features.geometry, calibration.real_pairs)
     terms = evidence_terms(features, calibration)
     (weights,) = fit_log_odds(terms, counts, [calibration.link], prior)
-    return replace(calibration, link=weights)
+    fitted = replace(calibration, link=weights)
+    rows = features.geometry.are_compact & counts.any(axis=1)
+    probability = link_probabilities(features, fitted).probability
+    limit = _limit_of_purity(probability[rows], counts[rows, 1], calibration.compact_link_limit)
+    return replace(fitted, compact_link_limit=limit)
 
 
 def _fit_class_odds(features: LabelFeatures, true_class: Ints, is_galaxy: Flags) -> Weights:
@@ -164,13 +191,30 @@ def _fit_class_odds(features: LabelFeatures, true_class: Ints, is_galaxy: Flags)
     return dict(zip(CLASSES[GALAXIES], odds.round(4).tolist(), strict=True))
 
 
-def _best_limit(probability: Floats, is_galaxy: Flags) -> float:
-    """Return the limit that gives the best harmonic mean of purity and recall."""
-    limits = np.linspace(0.3, 0.9, 61)
-    is_labelled = probability[:, None] > limits
-    right = np.count_nonzero(is_labelled[is_galaxy], axis=0)
-    harmonic_mean = 2 * right / (is_labelled.sum(axis=0) + is_galaxy.sum() + 1)
-    return round(float(limits[harmonic_mean.argmax()]), 2)
+def _fit_limits(features: LabelFeatures, is_galaxy: Flags, calibration: Calibration) -> Calibration:
+    """Return the calibration with the least probabilities for a galaxy's label.
+
+    At each density the limit gives the best harmonic mean of purity and recall. A label on a
+    shapeless source tells little, so those are instead held to a purity.
+    """
+    probability = class_probabilities(features, calibration)[:, GALAXIES].sum(axis=1)
+    nearest = np.abs(np.log(features.density[:, None] / LIMIT_DENSITIES)).argmin(axis=1)
+    galaxy_limits = list(calibration.galaxy_limits)
+    for n in range(len(galaxy_limits)):
+        rows = (nearest == n) & ~features.is_shapeless
+        galaxy_count = np.count_nonzero(is_galaxy[rows])
+        if galaxy_count >= _ENOUGH_ROWS:
+            is_labelled = probability[rows, None] > _LIMITS
+            right = is_labelled[is_galaxy[rows]].sum(axis=0)
+            harmonic_mean = 2 * right / (is_labelled.sum(axis=0) + galaxy_count)
+            # For calibrated probabilities, the best limit is half of the best harmonic mean.
+            galaxy_limits[n] = round(float(harmonic_mean.max()) / 2, 3)
+
+    rows = features.is_shapeless
+    shapeless_limit = _limit_of_purity(
+        probability[rows], is_galaxy[rows], calibration.shapeless_limit
+    )
+    return replace(calibration, galaxy_limits=galaxy_limits, shapeless_limit=shapeless_limit)
 
 
 def fit_labels(features: LabelFeatures, true_class: Ints, calibration: Calibration) -> Calibration:
@@ -183,13 +227,12 @@ def fit_labels(features: LabelFeatures, true_class: Ints, calibration: Calibrati
     guesses = calibration.galaxy, calibration.no_class
     galaxy, no_class = fit_log_odds(examined_terms(features), kinds, guesses)
     points = _yes_or_no(is_compact) * ~is_examined[:, None]
-    (point,) = fit_log_odds(point_terms(features), points, [calibration.point])
+    (point,) = fit_log_odds(sky_terms(features), points, [calibration.point])
     class_odds = _fit_class_odds(features, true_class, is_galaxy & is_examined)
     fitted = replace(
         calibration, galaxy=galaxy, no_class=no_class, point=point, class_odds=class_odds
     )
-    galaxy_probability = class_probabilities(features, fitted)[:, GALAXIES].sum(axis=1)
-    return replace(fitted, galaxy_limit=_best_limit(galaxy_probability, is_galaxy))
+    return _fit_limits(features, is_galaxy, fitted)
 
 
 def fit_calibration(

@@ -11,12 +11,14 @@ from numpy.random import Generator
 from hetufinder.associate.pairs import may_be_bridged, near_pairs
 from hetufinder.core.arrays import Array, Floats, Ints
 from hetufinder.network.interface import BEAM_PX
-from hetufinder.segment.closeups import pair_closeups, source_closeup
+from hetufinder.segment.closeups import pair_closeups, source_closeups
+from hetufinder.segment.resampling import NetworkInput
 from hetufinder.training.cutouts import Cutout
 from hetufinder.training.sky import training_sky
 from hetufinder.training.truth import MeasuredSky, measure_sky
 
 SKY_SIZE_PX = 512
+REAL_SHARE = 0.25  # of the sources in a batch are real ones as observed, if there are any
 _MAX_PAIRS = 220
 _UNBRIDGED_SHARE = 0.1  # of such pairs is shown, since most are plainly chance
 _ALL_SHOWN_PX = 30  # only a sample of wider pairs of small footprints is shown
@@ -105,6 +107,12 @@ def shown_sources(rng: Generator, measured: MeasuredSky, pairs: Ints) -> Iterato
     yield from others[~is_resolved][:_POINTS, None]
 
 
+def cutout_closeup(cutout: Cutout) -> Floats:
+    """Return the close-up of a real source as it was observed."""
+    y, x = np.nonzero(cutout.mask)
+    return source_closeups(NetworkInput.of_plane(cutout.snr), [(x, y)])[0]
+
+
 def training_closeups(rng: Generator, cutouts: Sequence[Cutout] = ()) -> Closeups:
     """Return the close-ups of one new sky that has at least one pair."""
     while True:
@@ -119,6 +127,6 @@ def training_closeups(rng: Generator, cutouts: Sequence[Cutout] = ()) -> Closeup
         pairs=pair_closeups(view, *footprints.position[pairs.T]),
         linked=measured.are_linked(pairs),
         log_sparseness=log_sparseness(measured, pairs),
-        sources=np.stack([source_closeup(view, *footprints.pixels_of(one)) for one in groups]),
+        sources=source_closeups(view, [footprints.pixels_of(members) for members in groups]),
         classes=np.array([measured.true_class(members) for members in groups]),
     )

@@ -74,6 +74,12 @@ def _cut_out(snr: Floats, source: Annotation, others: Flags) -> Cutout:
     )
 
 
+def shares_of(cutouts: Sequence[Cutout]) -> Floats:
+    """Return the probability with which each cutout is drawn."""
+    weights = np.array([cutout.weight for cutout in cutouts])
+    return weights / weights.sum()
+
+
 def load_cutouts(datasets: Sequence[Path]) -> list[Cutout]:
     """Return the labelled sources of COCO files, except those that an image's edge cuts.
 

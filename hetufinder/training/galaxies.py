@@ -9,6 +9,7 @@ from scipy import ndimage
 from hetufinder.core.arrays import Array, Floats
 from hetufinder.network.interface import BEAM_PX
 from hetufinder.sky import gaussians as gauss
+from hetufinder.sky.classes import COMPACT_BEAMS
 from hetufinder.training import morphology
 from hetufinder.training.cutouts import Cutout
 from hetufinder.training.morphology import Morphology, log_uniform
@@ -24,7 +25,6 @@ _FORMS = (
     (morphology.core_jet, "cj", 0.12, 0.03),
 )
 _SHORT_BEAMS = 5.0
-_COMPACT_DISC_BEAMS = 1.3  # a disc of a smaller FWHM is a compact source
 
 
 def gaussians_of(rng: Generator, source: Morphology, beam: Floats) -> tuple[Floats, Array]:
@@ -107,5 +107,5 @@ def disc_galaxy(rng: Generator, beam: Floats, size_beams: float, peak_snr: float
     position = major_px * np.array(positions) * np.exp(1j * np.deg2rad(angle_deg))
     position += complex(*rng.random(2))
     peak = np.array(fluxes) / gauss.area_of(shape)
-    label = "cs" if size_beams < _COMPACT_DISC_BEAMS else NO_CLASS
+    label = "cs" if size_beams < COMPACT_BEAMS else NO_CLASS
     return _with_peak(label, np.column_stack([peak, position.real, position.imag, shape]), peak_snr)

@@ -122,7 +122,7 @@ def _train_in_this_process(options: TrainOptions, cutouts: Sequence[Cutout]) -> 
         distinct=options.distinct_batches,
     )
     done = state.get("done", dict.fromkeys(schedule.steps, 0))
-    replay = Replay(batches.seed)
+    replay = Replay(batches.seed, cutouts)
     steps = [(stage, n) for stage, last in schedule.steps.items() for n in range(done[stage], last)]
     with_new_skies = _steps_with_new_skies(steps)
     loader = DataLoader(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,17 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
+from hetufinder.core.arrays import Floats
 from hetufinder.network.interface import EDGE_SIGMA
-from hetufinder.training.closeups import Closeups
+from hetufinder.sky.classes import CLASSES
+from hetufinder.training.closeups import REAL_SHARE, Closeups, cutout_closeup
+from hetufinder.training.cutouts import Cutout, shares_of
 
 _PAIRS_PER_BATCH = 128  # a sky has about as many
-_SOURCES_PER_BATCH = 64  # a sky has about 45
+_SOURCES_PER_BATCH = 72  # a sky has about 45
 _KEPT_BATCHES = 800
 
-_Examples = deque[tuple[Any, ...]]  # close-ups, each followed by what its loss needs
+_Example = tuple[Any, ...]  # a close-up, followed by what its loss needs
 
 
 def _distorted(rng: Generator, sources: Tensor) -> Tensor:
@@ -38,18 +42,27 @@ def _distorted(rng: Generator, sources: Tensor) -> Tensor:
     return moved
 
 
+def _as_tensors(examples: Sequence[_Example]) -> list[Tensor]:
+    return [torch.from_numpy(np.array(column)) for column in zip(*examples, strict=True)]
+
+
 class Replay:
-    """A store of recent skies' close-ups, from which batches are drawn."""
+    """A store of recent skies' close-ups, from which batches are drawn.
 
-    def __init__(self, seed: int) -> None:
+    Each batch also has some real sources just as they were observed.
+    """
+
+    def __init__(self, seed: int, cutouts: Sequence[Cutout]) -> None:
+        self.real = [(cutout_closeup(one), CLASSES.index(one.label)) for one in cutouts]
+        self.real_shares = shares_of(cutouts)
         self.rng = np.random.default_rng(seed)
-        self.pairs: _Examples = deque(maxlen=_KEPT_BATCHES * _PAIRS_PER_BATCH)
-        self.sources: _Examples = deque(maxlen=_KEPT_BATCHES * _SOURCES_PER_BATCH)
+        self.pairs: deque[_Example] = deque(maxlen=_KEPT_BATCHES * _PAIRS_PER_BATCH)
+        self.sources: deque[_Example] = deque(maxlen=_KEPT_BATCHES * _SOURCES_PER_BATCH)
 
-    def _sample(self, kept: _Examples, count: int) -> list[Tensor]:
-        """Return ``count`` random close-ups and their answers, as tensors."""
-        drawn = [kept[n] for n in self.rng.integers(len(kept), size=count)]
-        return [torch.from_numpy(np.array(column)) for column in zip(*drawn, strict=True)]
+    def _draw(
+        self, kept: Sequence[_Example], count: int, shares: Floats | None = None
+    ) -> list[_Example]:
+        return [kept[n] for n in self.rng.choice(len(kept), count, p=shares)]
 
     def store(self, new: Closeups) -> None:
         self.pairs.extend(zip(new.pairs, new.linked, new.log_sparseness, strict=True))
@@ -57,8 +70,12 @@ class Replay:
 
     def batch(self) -> dict[str, Tensor]:
         """Return a random batch from the whole store."""
-        pairs, linked, log_sparseness = self._sample(self.pairs, _PAIRS_PER_BATCH)
-        sources, classes = self._sample(self.sources, _SOURCES_PER_BATCH)
+        pairs, linked, log_sparseness = _as_tensors(self._draw(self.pairs, _PAIRS_PER_BATCH))
+        real_count = round(REAL_SHARE * _SOURCES_PER_BATCH) if self.real else 0
+        drawn = self._draw(self.sources, _SOURCES_PER_BATCH - real_count)
+        if self.real:
+            drawn += self._draw(self.real, real_count, self.real_shares)
+        sources, classes = _as_tensors(drawn)
         return {
             "pairs": pairs.flip(2) if self.rng.random() < 0.5 else pairs,
             "linked": linked.float(),

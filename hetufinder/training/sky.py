@@ -12,8 +12,9 @@ from numpy.random import Generator
 from hetufinder.core.arrays import Flags, Floats
 from hetufinder.network.interface import BEAM_PX
 from hetufinder.sky import gaussians as gauss
+from hetufinder.sky.classes import COMPACT_BEAMS
 from hetufinder.training import artefacts, clouds
-from hetufinder.training.cutouts import Cutout
+from hetufinder.training.cutouts import Cutout, shares_of
 from hetufinder.training.datasets import Annotation, Example
 from hetufinder.training.galaxies import disc_galaxy, real_galaxy, simulated_galaxy
 from hetufinder.training.morphology import log_uniform
@@ -80,7 +81,7 @@ def _compact_sources(rng: Generator, survey: Survey, size: int, flux: Floats) ->
     width = beam_width(survey.beam)
     x, y = rng.uniform(0, size - 1, (2, count))
     is_resolved = rng.random(count) < survey.resolved_share
-    major_beams = np.minimum(survey.resolved_beams * rng.lognormal(0, 0.5, count), 1.3)
+    major_beams = np.minimum(survey.resolved_beams * rng.lognormal(0, 0.5, count), COMPACT_BEAMS)
     major = np.where(is_resolved, width * major_beams, 0)
     own_shape = gauss.shape_of(
         major, major * rng.uniform(0.2, 1, count), rng.uniform(0, 180, count)
@@ -93,8 +94,7 @@ def _compact_sources(rng: Generator, survey: Survey, size: int, flux: Floats) ->
 
 
 def _draw_cutout(rng: Generator, cutouts: Sequence[Cutout]) -> Cutout:
-    weights = np.array([cutout.weight for cutout in cutouts])
-    return cutouts[rng.choice(len(cutouts), p=weights / weights.sum())]
+    return cutouts[rng.choice(len(cutouts), p=shares_of(cutouts))]
 
 
 def _natural_galaxy(rng: Generator, survey: Survey, snr: float, cutouts: Sequence[Cutout]) -> Stamp:
@@ -203,7 +203,7 @@ def natural_sky(rng: Generator, survey: Survey, size: int, cutouts: Sequence[Cut
 
 def training_sky(rng: Generator, size: int, cutouts: Sequence[Cutout] = ()) -> Sky:
     """Return a sky of a random survey, with the same high number of galaxies at any depth."""
-    survey = random_survey(rng, may_be_clipped=True)
+    survey = random_survey(rng, for_training=True)
     galaxy_count = rng.poisson(_TRAINING_GALAXIES_PER_PX * size**2)
     galaxies = [_training_galaxy(rng, survey, cutouts) for _ in range(galaxy_count)]
     extended = [*galaxies, *_clouds(rng, survey, size, galaxy_count / 25)]

@@ -63,15 +63,23 @@ class Survey:
         return median_arcsec * rng.lognormal(0, _LENGTH_SCATTER) / self.beam_arcsec
 
 
-def random_survey(rng: Generator, *, may_be_clipped: bool = False) -> Survey:
-    """Return a survey between FIRST's depth and the confusion limit."""
-    is_clipped = may_be_clipped and rng.random() < 0.15
+def random_survey(rng: Generator, *, for_training: bool = False) -> Survey:
+    """Return a survey between FIRST's depth and the confusion limit.
+
+    For training some surveys are clipped, and more are deep, since those are the hardest.
+    """
+    is_clipped = for_training and rng.random() < 0.15
+    if is_clipped:
+        beams_per_source = log_uniform(rng, 300, 5000)
+    else:
+        is_deep = for_training and rng.random() < 0.3
+        beams_per_source = log_uniform(rng, 11, 100 if is_deep else 5000)
     width = BEAM_PX * rng.uniform(0.93, 1.1)
     stretch = np.sqrt(1 + sometimes(rng, 0.6, rng.uniform(0, MAX_BEAM_RATIO - 0.95)))
     return Survey(
         beam=gauss.shape_of(width * stretch, width / stretch, rng.uniform(0, 180)),
         beam_arcsec=float(np.clip(rng.lognormal(math.log(7), 0.55), 1.5, 45)),
-        beams_per_source=log_uniform(rng, 300 if is_clipped else 11, 5000),
+        beams_per_source=beams_per_source,
         slope=rng.uniform(0.7, 1.15),
         resolved_share=rng.uniform(0.15, 0.6),
         resolved_beams=log_uniform(rng, 0.2, 0.6),

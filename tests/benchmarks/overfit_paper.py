@@ -18,7 +18,7 @@ import numpy as np
 import hetutasks
 from hetufinder.network.config import CONFIGS, PAPER
 from hetufinder.segment.backends import load_backend
-from hetufinder.training.datasets import Annotation, Example
+from hetufinder.training.datasets import Example
 from hetufinder.training.evaluation import evaluate_masks
 from hetufinder.training.finders import detected
 from hetufinder.training.sky import training_sky
@@ -43,19 +43,9 @@ if __name__ == "__main__":
     seed = next(
         n
         for n in range(999)
-        if all(len({one.stamp.label for one in sky.sources}) > 1 for sky in skies_of(n))
+        if all(len({one.label for one in sky.instances()}) > 1 for sky in skies_of(n))
     )
-    examples = [
-        Example(
-            "",
-            sky.snr,
-            tuple(
-                Annotation(one.stamp.label, mask)
-                for one, mask in zip(sky.sources, sky.masks(), strict=True)
-            ),
-        )
-        for sky in skies_of(seed)
-    ]
+    examples = [Example("", sky.snr, tuple(sky.instances())) for sky in skies_of(seed)]
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
         model = hetutasks.train(
             folder,
@@ -63,6 +53,7 @@ if __name__ == "__main__":
             size=SIZE,
             batch=2,
             closeup_iterations=0,
+            calibration_skies=0,
             distinct_batches=1,
             seed=seed,
             **vars(arguments),

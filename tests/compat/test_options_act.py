@@ -181,7 +181,7 @@ PANELS = (
     "ch0_image", "rms_image", "mean_image", "ch0_islands", "ch0_flagged", "gresid_image",
     "gmodel_image", "pi_image", "source_seds", "hetu_sources", "psf_major", "psf_minor", "psf_pa",
 )  # fmt: skip
-WITH_A_TEST_OF_THEIR_OWN = {"quiet", "hetu_model", "hetu_device"}
+WITH_A_TEST_OF_THEIR_OWN = {"quiet", "hetu_model", "hetu_device", "hetu_links"}
 # The docs say that results do not depend on these.
 SAME_RESULTS = {"check_outsideuniv": True, "ncores": 1}
 

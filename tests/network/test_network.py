@@ -16,7 +16,7 @@ from hetufinder.training.artefacts import correlated_noise
 from hetufinder.training.closeups import training_closeups
 from hetufinder.training.showcase import populate
 from hetufinder.training.stamps import observe
-from skies import blob, run, sky, table
+from skies import blob, double, released_model, run, sky, table
 
 
 def tile(size, compact, extended):
@@ -40,9 +40,8 @@ def fresh_export(tmp_path_factory):
     from hetufinder.network.checkpoint import load_checkpoint
     from hetufinder.network.inference import export_onnx
 
-    export_onnx(
-        load_checkpoint(SHIPPED_CHECKPOINT)[0], path := tmp_path_factory.mktemp("x") / "m.onnx"
-    )
+    path = tmp_path_factory.mktemp("x") / "m.onnx"
+    export_onnx(load_checkpoint(SHIPPED_CHECKPOINT)[0], load_backend(None).calibration, path)
     return str(path)
 
 
@@ -69,7 +68,7 @@ def test_onnx_and_torch_give_the_same_instances(name, fresh_export):
 
 @pytest.mark.parametrize("count", [1, 7])
 def test_onnx_and_torch_judge_closeups_alike(count, fresh_export):
-    pairs, _, sources, _ = (one[:count] for one in training_closeups(np.random.default_rng(2)))
+    pairs, _, _, sources, _ = (one[:count] for one in training_closeups(np.random.default_rng(2)))
     wanted = load_backend(str(SHIPPED_CHECKPOINT))
     for found in map(load_backend, (None, fresh_export)):
         assert found.links(pairs).shape == (count,) and found.labels(sources).shape == (count, 6)
@@ -160,6 +159,7 @@ def losses(folder, stage="detector"):
 
 def test_training_learns_resumes_and_ends_with_a_model_that_loads():
     options = {"outdir": "run", "size": 96, "batch": 2, "distinct_batches": 1, "ncores": 1}
+    options["calibration_skies"] = 0
     hetutasks.train(iterations=20, **options)
     model = hetutasks.train(iterations=80, **options)
     for stage in ("detector", "closeups"):
@@ -172,7 +172,8 @@ def test_each_stage_trains_only_its_own_part():
     snr, closeups = TILES["some"][0](), training_closeups(np.random.default_rng(1))
 
     def changed(**steps):
-        hetutasks.train(folder := next(iter(steps)), start_from="shipped", size=96, **steps)
+        folder = next(iter(steps))
+        hetutasks.train(folder, start_from="shipped", size=96, calibration_skies=0, **steps)
         old, new = map(load_backend, (str(SHIPPED_CHECKPOINT), f"{folder}/checkpoint.pt"))
         return [
             not np.array_equal(old.run(snr)[1], new.run(snr)[1]),
@@ -189,7 +190,12 @@ def test_each_stage_trains_only_its_own_part():
 def test_two_processes_fine_tune_the_shipped_model_on_annotated_sources():
     sources = hetutasks.simulate(count=3)
     model = hetutasks.train(
-        annotations=sources, start_from="shipped", iterations=3, rate=1e-5, processes=2
+        annotations=sources,
+        start_from="shipped",
+        iterations=3,
+        rate=1e-5,
+        processes=2,
+        calibration_skies=0,
     )
     snr = TILES["some"][0]()
     before, after = (load_backend(name).run(snr)[1] for name in (None, str(model)))
@@ -207,11 +213,63 @@ def test_the_papers_config_builds_trains_and_runs(monkeypatch):
 
     fewer_boxes = replace(config.PAPER, boxes_per_image=16, masks_per_image=2, refined_per_image=1)
     monkeypatch.setitem(config.CONFIGS, "paper", fewer_boxes)
-    path = hetutasks.train(config="paper", iterations=2, batch=1, size=32, ncores=1)
+    path = hetutasks.train(
+        config="paper", iterations=2, batch=1, size=32, ncores=1, calibration_skies=0
+    )
     model = load_checkpoint(path.with_name("checkpoint.pt"))[0]
     assert len(model.backbone.fpn.bottom_up.res4) == 23 and np.isfinite(losses(path.parent)[2])
     backend = load_backend(str(path))
     assert (backend.core_px, backend.run(TILES["one"][0]())[2].shape[1:]) == (96, (28, 28))
+
+
+def test_train_fits_a_calibration_and_stores_it_in_both_files():
+    shipped = load_backend(None).calibration
+    assert load_backend(str(SHIPPED_CHECKPOINT)).calibration == shipped
+    model = hetutasks.train(start_from="shipped", iterations=0, calibration_skies=4, ncores=1)
+    fitted = load_backend(str(model)).calibration
+    assert load_backend(str(model.with_name("checkpoint.pt"))).calibration == fitted
+    assert fitted.real_pairs == shipped.real_pairs
+    assert fitted.link != shipped.link
+    assert fitted.link["closeup"] == pytest.approx(shipped.link["closeup"], abs=0.4)
+
+
+def test_a_checkpoint_of_commit_fe99855_runs_and_trains():
+    checkpoint = released_model("hetu-small.pt")
+    tuned = hetutasks.train(start_from=checkpoint, iterations=1, rate=1e-6, calibration_skies=0)
+    for model in (checkpoint, tuned):
+        found = run(sky([*double(104, 96), (30, 160, 0.01)]), hetu_do=True, hetu_model=model)
+        assert list(table(found, "hetu")["label"]) == ["fr2", "cs"]
+
+
+def test_imagenet_weights_give_the_features_of_torchvisions_resnet():
+    import torch
+    from safetensors.torch import save_file
+    from torchvision.models import resnet101
+
+    from hetufinder.training.options import TrainOptions
+    from hetufinder.training.start import starting_point
+
+    torch.manual_seed(1)
+    theirs = resnet101(zero_init_residual=True)
+    for name, tensor in theirs.state_dict().items():
+        if "bn" in name and tensor.ndim:
+            tensor += 0.05 * torch.rand_like(tensor)
+    save_file(theirs.state_dict(), "weights.safetensors")
+    options = TrainOptions(config="paper", start_from="weights.safetensors")
+    backbone = starting_point(options)[0].backbone.train()
+
+    picture = torch.rand(1, 3, 128, 128)
+    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    with torch.no_grad():
+        stages = torch.nn.Sequential(*list(theirs.eval().children())[:6])
+        wanted = stages((picture - mean) / deviation)
+        found = backbone.fpn.bottom_up(picture - backbone.mean_colour)["res3"]
+    # The two pad the picture with different colours, so the edges differ.
+    assert_allclose(found[..., 7:9, 7:9], wanted[..., 7:9, 7:9], atol=1e-3)
+    with pytest.raises(RuntimeError, match="Give config=paper"):
+        hetutasks.train(start_from="imagenet")
+    with pytest.raises(RuntimeError, match=r"Cannot load the weights missing\.safetensors"):
+        hetutasks.train(config="paper", start_from="missing.safetensors")
 
 
 def test_a_checkpoint_cannot_run_code():

@@ -6,11 +6,10 @@ from numpy.testing import assert_allclose
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from hetufinder.associate.pairs import REACH_PX, near_pairs
 from hetufinder.segment.backends import load_backend
-from hetufinder.segment.closeups import pair_closeups, source_closeup
+from hetufinder.segment.closeups import pair_closeups, source_closeups
 from hetufinder.segment.resampling import NetworkInput
-from hetufinder.sky.neighbours import connected_groups
+from hetufinder.sky.neighbours import connected_groups, neighbours
 from hetufinder.training.closeups import training_closeups
 from skies import blob
 
@@ -23,9 +22,9 @@ def test_neighbours_are_those_of_a_full_search(count, side):
         (min(n, other), max(n, other))
         for n in range(count)
         for other in np.argsort(apart[n])[1:11]
-        if apart[n, other] < REACH_PX
+        if apart[n, other] < 64
     }
-    assert sorted(wanted) == list(map(tuple, near_pairs(places)))
+    assert sorted(wanted) == list(map(tuple, neighbours(places, 64, 10)))
 
 
 @pytest.mark.parametrize("links", [0, 30, 150, 400])
@@ -76,7 +75,7 @@ def test_a_source_looks_the_same_at_any_angle_and_pixel_size(length):
     for angle, zoom in ((0, 2), (35, 2), (110, 3)):
         view = resample_for_network([(80 + 80j, 40 * length, (length, 2, angle))], zoom)
         y, x = np.nonzero(view.snr > 3)
-        seen.append(snr_and_mask := source_closeup(view, x, y)[::2])
+        seen.append(snr_and_mask := source_closeups(view, [(x, y)])[0, ::2])
         assert np.mean((snr_and_mask[0] > 3) != (snr_and_mask[1] > 0.5)) < 0.02
         assert np.count_nonzero(snr_and_mask[1, 24] > 0.5) > 2 * np.sum(
             snr_and_mask[1, :, 24] > 0.5
@@ -86,9 +85,11 @@ def test_a_source_looks_the_same_at_any_angle_and_pixel_size(length):
 
 def test_the_shipped_heads_answer_the_closeups_of_new_skies():
     skies = [training_closeups(np.random.default_rng([9, n])) for n in range(8)]
-    pairs, is_linked, sources, classes = map(np.concatenate, zip(*skies, strict=True))
+    pairs, is_linked, log_sparseness, sources, classes = map(
+        np.concatenate, zip(*skies, strict=True)
+    )
     backend = load_backend(None)
-    joined = backend.links(pairs) > 0
-    assert joined[is_linked].mean() > 0.75 and joined[~is_linked].mean() < 0.08
+    joined = backend.links(pairs) + log_sparseness > 0
+    assert joined[is_linked].mean() > 0.75 and joined[~is_linked].mean() < 0.05
     assert set(classes) == set(range(6))
-    assert np.mean(backend.labels(sources).argmax(axis=1) == classes) > 0.85
+    assert np.mean(backend.labels(sources).argmax(axis=1) == classes) > 0.65

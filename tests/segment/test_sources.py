@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import hetufinder as hf
 from hetufinder.pipeline import run as pipeline
-from hetufinder.segment.backends import Backend, load_backend
+from hetufinder.segment.backends import load_backend
 from hetufinder.segment.instances import Instances
-from hetufinder.segment.tiling import Instance
 from hetufinder.training.demo_field import demo_field
 from skies import FIELDS, RMS, double, grid_sky, needs_shared, plane, run, sky, table
 
@@ -61,7 +61,7 @@ def test_the_network_changes_no_flux_and_every_island_has_one_owner():
 
 def test_the_result_does_not_depend_on_where_tiles_fall(monkeypatch):
     hdu, results = demo_field(640, 3), []
-    for core_px in (2048, 352, 160):
+    for core_px in (160, 224):  # both too small for windows
         tiled = replace(load_backend(None), core_px=core_px)
         monkeypatch.setattr(pipeline, "load_backend", lambda *_, tiled=tiled: tiled)
         results.append(table(run(hdu, hetu_do=True), "hetu"))
@@ -83,52 +83,33 @@ def test_slightly_resolved_thin_sources_are_compact():
     assert np.mean(table(run(hdu, hetu_do=True), "hetu")["label"] == "cs") > 0.8
 
 
-def test_empty_sky_is_not_shown_to_the_network(monkeypatch):
+def test_empty_sky_and_lone_points_are_not_shown_to_the_detector(monkeypatch):
     sizes = []
-
-    def backend(inputs):
-        sizes.append(inputs[0].size)
-        return np.empty((0, 4)), np.empty((0, 5)), [], [], [], []
-
-    monkeypatch.setattr(pipeline, "load_backend", lambda *_: Backend(backend, 1152, 96))
-    run(sky([(900, 700, 0.01)], (1500, 1500)), hetu_do=True, thresh_pix=7)
-    assert 0 < sum(sizes) < 0.1 * 1200**2
-
-
-def with_opinions(monkeypatch, instances, link=0.0, closeup=(0.2, 0.2, 0.2, 0.2, 0.2, 0)):
-    """A network that finds these instances, and says the same of every close-up."""
+    shipped = load_backend(None)
 
     def predict(inputs):
-        pairs, sources = inputs[3:]
-        return *[None] * 4, np.full(len(pairs), link), np.tile(closeup, (len(sources), 1))
+        sizes.append(inputs[0].size)
+        return shipped.predict(inputs)
 
-    monkeypatch.setattr(
-        pipeline, "find_instances", lambda *_, backend, **__: Instances(list(instances), backend)
-    )
-    monkeypatch.setattr(pipeline, "load_backend", lambda *_: Backend(predict, 1152, 128))
-
-
-BAND = (np.abs(np.subtract.outer(np.arange(28), np.arange(28))) < 6).astype("f4")
-GALAXY = Instance(np.array([40.0, 40, 80, 80]), np.array([0, 0.1, 0.8, 0, 0]), BAND)
-LOBES_AND_STRANGER = [(46, 46, 0.02), (74, 74, 0.01), (74, 46, 0.005)]
+    monkeypatch.setattr(pipeline, "load_backend", lambda *_: replace(shipped, predict=predict))
+    points = [(x, y, 0.01) for x in range(50, 1500, 200) for y in range(50, 1500, 200)]
+    hdu = sky([*double(940, 740), *points], (1500, 1500))
+    assert list(table(run(hdu, hetu_do=True), "hetu")["label"]).count("fr2") == 1
+    assert sum(sizes) < 0.05 * 1200**2
 
 
-def test_masks_claim_by_pixel_not_by_box_and_the_better_instance_wins(monkeypatch):
-    weaker = Instance(GALAXY.box, np.array([0, 0, 0, 0.5, 0]), BAND)
-    lobe = Instance(
-        np.array([40.0, 40, 52, 52]), np.array([0.6, 0, 0, 0, 0]), np.ones((28, 28), "f4")
-    )
-    with_opinions(monkeypatch, [lobe, weaker, GALAXY], link=-1.4)
-    joined, stranger = table(run(sky(LOBES_AND_STRANGER, beam=(3, 3, 0)), hetu_do=True), "hetu")
-    assert (joined["label"], stranger["label"]) == ("fr2", "unclassified")
-    assert_allclose([joined["int_flux"], stranger["int_flux"]], [0.03, 0.005], atol=1e-3)
-
-
-def test_a_closeup_can_part_what_the_detector_joined(monkeypatch):
-    with_opinions(monkeypatch, [GALAXY], link=-5.0, closeup=(0.9, 0.1, 0, 0, 0, 0))
-    rows = table(run(sky(LOBES_AND_STRANGER, beam=(3, 3, 0)), hetu_do=True), "hetu")
-    assert list(rows["label"]) == ["cs", "cs", "unclassified"]
-    assert_allclose(rows["int_flux"], [0.02, 0.01, 0.005], atol=5e-4)
+def test_windows_and_tiles_give_the_same_instances():
+    galaxies = [part for x in range(80, 900, 170) for y in (90, 330, 600) for part in double(x, y)]
+    image = hf.read_image(sky(galaxies, (700, 900)))
+    islands = hf.find_islands(image, hf.estimate_background(image))
+    centres = []
+    for core_px in (1152, 256):  # the second is too small for windows
+        backend = replace(load_backend(None), core_px=core_px)
+        found = hf.find_instances(image, islands, backend=backend).found
+        boxes = np.array([one.box for one in found if one.classes[1:].sum() > 0.9])
+        centres.append((boxes[:, :2] + boxes[:, 2:]) / 2 @ [1, 1j])
+    assert len(centres[0]) >= 15
+    assert np.abs(centres[0][:, None] - centres[1]).min(axis=1).max() < 2
 
 
 @needs_shared
@@ -141,33 +122,6 @@ def test_the_relic_and_the_halo_of_abell_2744_are_no_galaxies():
     assert (
         there["int_flux"][there["label"] != "unclassified"].sum() < 0.02 * there["int_flux"].sum()
     )
-
-
-def test_a_doubtful_link_lowers_the_score(monkeypatch):
-    scores = []
-    for link in (-1.4, 9.0):
-        with_opinions(monkeypatch, [GALAXY], link, closeup=(0, 0, 1, 0, 0, 0))
-        hdu = sky(LOBES_AND_STRANGER[:2], beam=(3, 3, 0))
-        scores += list(table(run(hdu, hetu_do=True), "hetu")["score"])
-    odds = np.sqrt(0.9 / 0.1 * 0.99 / 0.01)  # the detector's and the close-up's, pooled
-    assert 0.5 < scores[0] / scores[1] < 0.7
-    assert scores[1] == pytest.approx(odds / (1 + odds), abs=1e-3)
-
-
-def test_what_a_closeup_takes_for_no_galaxy_is_unclassified(monkeypatch):
-    with_opinions(monkeypatch, [GALAXY], link=5.0, closeup=(0, 0, 0.02, 0, 0, 0.98))
-    (row,) = table(run(sky(LOBES_AND_STRANGER[:2], beam=(3, 3, 0)), hetu_do=True), "hetu")
-    assert row["label"] == "unclassified" and np.isnan(row["score"])
-    assert row["int_flux"] == pytest.approx(0.03, abs=1e-3)
-
-
-@pytest.mark.parametrize(("gap", "joined"), [(200, True), (20, False)])
-def test_a_doubtful_pair_is_joined_only_where_neighbours_are_rare(monkeypatch, gap, joined):
-    others = [(x, y, 0.002) for x in range(10, 400, gap) for y in range(110, 400, gap)]
-    with_opinions(monkeypatch, [GALAXY], link=-1.2)
-    hdu = sky([*LOBES_AND_STRANGER[:2], *others], (400, 400), beam=(3, 3, 0))
-    brightest = table(run(hdu, hetu_do=True), "hetu")["int_flux"][0]
-    assert brightest == pytest.approx(0.03 if joined else 0.02, abs=1e-3)
 
 
 @pytest.mark.parametrize("angle_deg", [0, 30, 135])

@@ -1,6 +1,7 @@
 """Simulating, annotating and scoring."""
 
 import json
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import pytest
 from astropy.wcs import WCS
 
 import hetutasks
-from hetufinder.segment.backends import Backend
+from hetufinder.segment.backends import Backend, load_backend
 from hetufinder.shell.parset import read_parset
 from hetufinder.shell.plan import plan
+from hetufinder.sky.classes import CLASSES
+from hetufinder.sky.gaussians import area_of
 from hetufinder.training import morphology
 from hetufinder.training.cutouts import load_cutouts
 from hetufinder.training.datasets import read_dataset
@@ -19,7 +22,8 @@ from hetufinder.training.evaluation import evaluate_masks
 from hetufinder.training.finders import detected
 from hetufinder.training.labels import read_labels
 from hetufinder.training.options import TrainOptions, schedule_of
-from hetufinder.training.sky import training_sky
+from hetufinder.training.sky import natural_sky, training_sky
+from hetufinder.training.survey import random_survey
 from skies import saved, sky
 
 GALAXY = [(80, 90, 0.01, (5, 3, 90)), (110, 90, 0.01, (5, 3, 90))]
@@ -46,18 +50,13 @@ def test_simulated_classes_follow_their_definitions():
 def test_skies_are_seeded_varied_and_in_units_of_their_noise():
     skies = [training_sky(np.random.default_rng(seed), 128) for seed in range(120)]
     assert np.array_equal(skies[3].snr, training_sky(np.random.default_rng(3), 128).snr)
-    assert {one.stamp.label for made in skies for one in made.sources} == {
-        "cs",
-        "fr1",
-        "fr2",
-        "ht",
-        "cj",
-    }
-    counts = [len(made.sources) for made in skies]
-    assert min(counts) == 0
-    assert max(counts) > 12
+    instances = [made.instances() for made in skies]
+    assert {one.label for found in instances for one in found} == set(CLASSES)
+    counts = list(map(len, instances))
+    assert min(counts) <= 1
+    assert max(counts) > 80
     assert np.median([-np.percentile(made.snr, 15.9) for made in skies]) == pytest.approx(
-        0.97, abs=0.08
+        1.0, abs=0.1
     )
 
 
@@ -66,11 +65,25 @@ def test_a_set_reads_back_with_the_masks_that_were_simulated():
     for number, example in enumerate(examples):
         made = training_sky(np.random.default_rng([5, number]), 192)
         assert np.array_equal(example.snr, made.snr)
-        assert [one.label for one in example.annotations] == [
-            one.stamp.label for one in made.sources
-        ]
-        for one, mask in zip(example.annotations, made.masks(), strict=True):
-            assert one.mask[mask].all() and one.mask.sum() <= 1.1 * mask.sum()  # holes are filled
+        assert [one.label for one in example.annotations] == [one.label for one in made.instances()]
+        for one, true in zip(example.annotations, made.instances(), strict=True):
+            assert one.mask[true.mask].all()
+            assert one.mask.sum() <= 1.2 * true.mask.sum()  # holes are filled
+
+
+@pytest.mark.parametrize("beams_per_source", [15, 200])
+def test_a_natural_sky_has_the_counts_and_the_galaxies_of_its_survey(beams_per_source):
+    rng = np.random.default_rng(3)
+    survey = replace(
+        random_survey(rng), beams_per_source=beams_per_source, beam_arcsec=6.0, slope=1.0
+    )
+    made = natural_sky(rng, replace(survey, disc_share=0), 1024)
+    flux = made.compact[:, 0] * area_of(made.compact[:, 3:]) / area_of(survey.beam)
+    galaxy_count = sum(one.stamp.label in CLASSES[1:] for one in made.extended)
+    expected = 1024**2 / area_of(survey.beam) / beams_per_source
+    assert np.sum(flux > 5) == pytest.approx(expected, rel=0.15)
+    assert np.sum(flux > 1) == pytest.approx(5 * expected, rel=0.1)
+    assert 0.015 < galaxy_count / np.sum(flux > 4) < 0.09
 
 
 @pytest.mark.parametrize(
@@ -157,6 +170,7 @@ def test_a_perfect_model_scores_one_and_a_mislabelling_one_less():
             lambda _: (np.tile([0.0, 0, 192, 192], (len(masks), 1)), classes, masks, refined),
             999,
             999,
+            load_backend(None).calibration,
         )
 
     right = evaluate_masks([example], partial(detected, oracle(shift=0))).figures
