@@ -1,0 +1,74 @@
+"""The options of validation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hetufinder.catalog.foreign import ForeignColumns
+from hetufinder.core.errors import InputError
+from hetufinder.core.fields import Checked, option
+from hetufinder.core.parsers import POSITIVE, integer, many, number, text
+
+USUAL_INJECTIONS = 20_000
+LEAST_INJECTIONS = 200
+USUAL_SPECTRAL_INDEX = -0.7
+
+
+@dataclass(frozen=True, repr=False)
+class InjectionSettings(Checked):
+    """Injected sources"""
+
+    injections: int | None = option(
+        None,
+        integer(LEAST_INJECTIONS, 10_000_000),
+        f"Sources to inject; None is {USUAL_INJECTIONS:,}, or fewer in a small image.",
+    )
+    injection_sizes: tuple[float, ...] = option(
+        (0.5, 1.0, 2.0, 4.0),
+        many(number(high=30, above=0)),
+        "Half-light diameters of the resolved sources; [] injects only points.",
+        "beams",
+    )
+    seed: int = option(0, integer(0), "The same seed injects the same sources.")
+
+
+@dataclass(frozen=True, repr=False)
+class CountSettings(Checked):
+    """Source counts"""
+
+    count_bin_dex: float = option(0.2, number(0.05, 1), "Width of the counts' bins in log10(flux).")
+
+
+@dataclass(frozen=True, repr=False)
+class ReferenceSettings(Checked):
+    """Comparison with a reference catalogue"""
+
+    reference_frequency: float | None = option(
+        None, number(1e6), "Frequency of the reference's fluxes; None is the image's.", "Hz"
+    )
+    reference_index: float | None = option(
+        None,
+        number(-5, 5),
+        "Spectral index that scales them to the image's frequency, as frequency ** index; "
+        f"None is {USUAL_SPECTRAL_INDEX}.",
+    )
+    reference_beam: float | None = option(
+        None,
+        POSITIVE,
+        "FWHM of the reference's beam. The wider of the two beams sets how near a match must be, "
+        "and how far its neighbours; None is the image's.",
+        "arcsec",
+    )
+    match_snr: float = option(10.0, POSITIVE, "Match only sources with a peak above this.", "sigma")
+    ra_column: str | None = option(None, text, "If the reference does not use a usual name.")
+    dec_column: str | None = option(None, text, "Likewise.")
+    flux_column: str | None = option(None, text, "Likewise, for the total flux.")
+    flux_unit: str | None = option(None, text, "Of that column, if it does not state one.")
+
+    def check(self) -> None:
+        if self.reference_index is not None and self.reference_frequency is None:
+            raise InputError("reference_index scales nothing without reference_frequency=, in Hz.")
+
+    @property
+    def columns(self) -> ForeignColumns:
+        return ForeignColumns(self.ra_column, self.dec_column, self.flux_column, self.flux_unit)
