@@ -55,6 +55,13 @@ _NAMES_BY_MODULE = {
     "skymodel.build": ["build_sky_model"],
     "skymodel.settings": ["SkyModelSettings"],
     "survey.tiles": ["find_in_tiles"],
+    "validate.completeness": ["measure_completeness"],
+    "validate.counts": ["count_sources"],
+    "validate.products": ["write_validation"],
+    "validate.reference": ["compare_with_reference"],
+    "validate.reliability": ["measure_reliability"],
+    "validate.settings": ["CountSettings", "InjectionSettings", "ReferenceSettings"],
+    "validate.validation": ["Validation", "validate_catalogue"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 

@@ -45,15 +45,15 @@ def say(values: Mapping[str, Any], *lines: str) -> None:
 
 
 @contextmanager
-def batch_progress(*, quiet: bool) -> Iterator[Callable[[int, int], None]]:
-    """Yield a function to tell how many images are done. The pools' warnings are shown too."""
+def batch_progress(*, quiet: bool, unit: str = "images") -> Iterator[Callable[[int, int], None]]:
+    """Yield a function to tell how many things are done. The pools' warnings are shown too."""
     if not quiet and not has_compiled_kernels():
         print(COMPILING, file=sys.stderr)
     handler = logging.StreamHandler()
     pool_log = logging.getLogger("hetufinder.survey.pools")
     pool_log.addHandler(handler)
     try:
-        with counting("images", quiet=quiet) as show:
+        with counting(unit, quiet=quiet) as show:
             yield show
     finally:
         pool_log.removeHandler(handler)

@@ -12,6 +12,7 @@ import math
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections import Counter, deque
@@ -19,6 +20,7 @@ from collections.abc import Callable, Collection, Generator, Hashable, Iterator,
 from concurrent.futures import CancelledError, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, contextmanager, suppress
+from types import ModuleType
 from typing import Any, Protocol, TypeVar
 
 from hetufinder.core.errors import InputError, require_extra
@@ -31,6 +33,7 @@ _POLL_SECONDS = 0.02
 _ASK_SECONDS = 0.5  # between questions to a scheduler about its workers
 _WAIT_FOR_WORKERS_SECONDS = 30.0
 
+_MAIN_SCRIPT_LOCK = threading.Lock()
 _log = logging.getLogger(__name__)
 
 
@@ -77,7 +80,7 @@ class LocalPool:
                 return self._executors[worker].submit(work, job)
         executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
         self._executors[worker] = executor
-        with _deaf_to_interrupts():
+        with _deaf_to_interrupts(), _without_main_script():
             return executor.submit(work, job)
 
     def outcome(self, worker: int, future: Future) -> Any:
@@ -103,6 +106,22 @@ def _deaf_to_interrupts() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
+@contextmanager
+def _without_main_script() -> Iterator[None]:
+    """Keep processes that start in this block from running the caller's script again.
+
+    A spawned process imports its parent's script. No job needs that, and a script without a
+    ``__name__ == "__main__"`` guard would start its own work again in every worker.
+    """
+    with _MAIN_SCRIPT_LOCK:
+        script = sys.modules["__main__"]
+        sys.modules["__main__"] = ModuleType("__main__")
+        try:
+            yield
+        finally:
+            sys.modules["__main__"] = script
 
 
 class ClusterPool:
@@ -174,6 +193,8 @@ def run_jobs(
 
     One worker is this process. If a cluster is lost, ``PoolLost`` is raised.
     """
+    if multiprocessing.current_process().daemon:  # another pool's worker, which may start none
+        workers = 1
     if not jobs or (not scheduler and min(workers, len(jobs)) == 1):
         for job in jobs:
             try:

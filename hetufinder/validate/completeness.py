@@ -15,6 +15,7 @@ from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Floats
 from hetufinder.core.fields import or_default
 from hetufinder.pipeline.findings import Findings
+from hetufinder.sky.geometry import Geometry
 from hetufinder.validate.area import SurveyArea, measure_area
 from hetufinder.validate.injection import Injections, plan_injections
 from hetufinder.validate.recovery import Recovered, recover_injections
@@ -24,6 +25,7 @@ from hetufinder.validate.settings import InjectionSettings
 from hetufinder.validate.tables import column, flux_columns, flux_edges
 
 _BIN_DEX = 0.1
+_SIZE = "Half-light diameter in beams; 0 for points"
 _SCATTER_QUANTILES = (0.16, 0.5, 0.84)
 
 
@@ -67,6 +69,22 @@ class Completeness:
         """One row for each size and bin of flux."""
         return vstack([self._table_of(size) for size in np.unique(self.injections.size)])
 
+    def injection_table(self, geometry: Geometry) -> QTable:
+        """Return one row for each injected source. ``geometry`` is that of the image."""
+        injections = self.injections
+        ra, dec = geometry.to_sky(injections.x, injections.y)
+        return QTable(
+            [
+                column("RA", ra, "deg", "Right ascension"),
+                column("DEC", dec, "deg", "Declination"),
+                column("Size", injections.size, "", _SIZE),
+                column("Flux", injections.flux, "Jy", "True total flux"),
+                column("Found", self.recovered.is_found, "", "Whether it got a row"),
+                column("Total_flux", self.recovered.flux, "Jy", "Total flux of that row"),
+                column("Peak_flux", self.recovered.peak, "Jy/beam", "Peak of that row"),
+            ]
+        )
+
     def _table_of(self, size: float) -> QTable:
         rows = self.injections.size == size
         flux = self.injections.flux[rows]
@@ -82,7 +100,7 @@ class Completeness:
         visible = self.area.below(centres / self.thresh_pix) / self.area.total_sr
         return QTable(
             [
-                column("Size", np.full(len(bins), size), "", "Half-light diameter in beams"),
+                column("Size", np.full(len(bins), size), "", _SIZE),
                 *flux_columns(edges[bins], edges[bins + 1], "True total flux"),
                 column("Injected", injected, "", "Sources injected"),
                 column("Found", found, "", "Those that got a row of the source list"),

@@ -6,14 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 from astropy.stats import poisson_conf_interval
-from astropy.table import QTable
+from astropy.table import Column, QTable
 
+from hetufinder.associate.physical import PhysicalSources
 from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Floats
+from hetufinder.core.errors import InputError
 from hetufinder.core.fields import or_default
+from hetufinder.pipeline.findings import Findings
+from hetufinder.sky.classes import CLASSES, COMPACT
 from hetufinder.validate.completeness import Completeness
 from hetufinder.validate.population import PopulationFit
 from hetufinder.validate.reliability import Reliability
+from hetufinder.validate.search import SourceRows
 from hetufinder.validate.settings import CountSettings
 from hetufinder.validate.tables import column, flux_columns, flux_edges
 
@@ -33,21 +38,25 @@ class _Corrections:
 
 @checks_arguments
 def count_sources(
-    completeness: Completeness, reliability: Reliability, settings: CountSettings | None = None
+    findings: Findings,
+    completeness: Completeness,
+    reliability: Reliability,
+    settings: CountSettings | None = None,
 ) -> QTable:
-    """Make the Euclidean-normalised counts of a run's source list, with their corrections.
+    """Make the Euclidean-normalised counts of a run's sources, with their corrections.
 
     False rows are subtracted. What is left is corrected for the area at each noise level, for
     sources that are missed because they are faint, wide or blended, and for those that noise and
-    flux bias move between bins. The errors leave out clustering and the flux scale. Each lobe of a
-    double is counted if it has a row of its own.
+    flux bias move between bins. The errors leave out clustering and the flux scale.
 
     Parameters
     ----------
+    findings : Findings
+        The rows of its source list are counted. Those of one radio galaxy are added up first.
     completeness : Completeness
-        From `measure_completeness`.
+        From `measure_completeness`, on this run.
     reliability : Reliability
-        From `measure_reliability`, on the same run.
+        From `measure_reliability`, on this run.
     settings : CountSettings, optional
 
     Returns
@@ -59,19 +68,25 @@ def count_sources(
     Examples
     --------
     >>> completeness = hf.measure_completeness(findings, hf.InjectionSettings(injections=500))
-    >>> counts = hf.count_sources(completeness, hf.measure_reliability(findings))
+    >>> counts = hf.count_sources(findings, completeness, hf.measure_reliability(findings))
     >>> int(counts["Rows"].sum())
     4
     """
     settings = or_default(settings, CountSettings)
+    settings.check_network(findings.settings.network.hetu_do)
+    real = SourceRows.of(findings.grouped)
+    if not np.array_equal(real.flux, reliability.real.flux):
+        raise InputError("The reliability is that of another run. Measure it on these findings.")
+    if settings.join_galaxies is not False:
+        real = _with_galaxies_joined(real, findings.measurement.physical)
     area = completeness.area
-    real_jy = reliability.real.flux
-    edges = flux_edges(real_jy[real_jy > 0], settings.count_bin_dex)
+    edges = flux_edges(real.flux[real.flux > 0], settings.count_bin_dex)
     low = edges[:-1]
     high = edges[1:]
-    rows = np.histogram(real_jy, edges)[0]
+    rows = np.histogram(real.flux, edges)[0]
     false = np.histogram(reliability.inverted.flux, edges)[0]
-    corrections = _corrections(completeness, reliability, edges)
+    fit = PopulationFit(completeness, real, reliability.inverted)
+    corrections = _corrections(fit, area.total_sr, edges)
 
     true_rows = np.maximum(rows - false, 0)
     fewest, most = poisson_conf_interval(rows, "frequentist-confidence")
@@ -84,13 +99,13 @@ def count_sources(
     to_euclidean = centres**2.5 / (high - low) / area.total_sr
     visible_deg2 = area.below(centres / completeness.thresh_pix) * _SQUARE_DEG_PER_SR
 
-    def euclidean(name: str, sources: Floats, description: str) -> QTable:
+    def euclidean(name: str, sources: Floats, description: str) -> Column:
         return column(name, to_euclidean * sources, _EUCLIDEAN_UNIT, description)
 
     return QTable(
         [
             *flux_columns(low, high, "Total flux"),
-            column("Rows", rows, "", "Rows of the source list"),
+            column("Rows", rows, "", "Rows of the source list; a joined galaxy is one"),
             column("Inverted_rows", false, "", "Rows from the inverted image"),
             column("Visible_area", visible_deg2, "deg2", "Where Flux > thresh_pix * rms"),
             column("Completeness", corrections.found_share, "", "Share found, of all sizes"),
@@ -105,12 +120,20 @@ def count_sources(
     )
 
 
-def _corrections(
-    completeness: Completeness, reliability: Reliability, edges: Floats
-) -> _Corrections:
+def _with_galaxies_joined(rows: SourceRows, physical: PhysicalSources) -> SourceRows:
+    """Return the rows with those of each radio galaxy as one: its brightest, with all the flux."""
+    galaxy_labels = [label for label in CLASSES if label != CLASSES[COMPACT]]
+    is_in_galaxy = np.isin(physical.label, galaxy_labels)[physical.of_source]
+    group = np.where(is_in_galaxy, physical.of_source, len(physical) + np.arange(len(rows)))
+    by_peak = np.argsort(-rows.peak, kind="stable")
+    groups, first = np.unique(group[by_peak], return_index=True)
+    top = by_peak[first]
+    flux = np.bincount(group, rows.flux)[groups].astype(float)
+    return SourceRows(rows.x[top], rows.y[top], rows.peak[top], flux, rows.rms[top])
+
+
+def _corrections(fit: PopulationFit, area_sr: float, edges: Floats) -> _Corrections:
     """Return the sources in each bin over the rows in it, for the fitted population."""
-    fit = PopulationFit(completeness, reliability.real, reliability.inverted)
-    area_sr = completeness.area.total_sr
     # No source is injected as bright as the last bins, and none that bright needs a correction.
     is_tested = edges[1:] <= fit.brightest_jy
     tested_edges = edges[: is_tested.sum() + 1]
@@ -126,10 +149,12 @@ def _corrections(
     parameters, weights = fit.best()
     rng = np.random.default_rng(0)
     others = [factors(*fit.resampled(parameters, rng)) for _ in range(_RESAMPLINGS)]
+    # A resampling may leave a bin without rows. The bin's error then comes from the other ones.
+    log_error = np.ma.masked_invalid(np.log(others)).std(axis=0, ddof=1).filled(np.nan)
     found = np.histogram(fit.injections.flux, tested_edges, weights=weights)[0]
     found_share = found / (area_sr * fit.model.totals(parameters, tested_edges))
     return _Corrections(
         factor=with_bright_bins(factors(parameters, weights), 1.0),
-        log_error=with_bright_bins(np.std(np.log(others), axis=0, ddof=1), 0.0),
+        log_error=with_bright_bins(log_error, 0.0),
         found_share=with_bright_bins(np.minimum(found_share, 1), 1.0),
     )

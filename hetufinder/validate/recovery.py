@@ -54,11 +54,10 @@ def _is_owned(rows: SourceRows, nearest: Injections, real_gaussians: Floats) -> 
     parts = nearest.parts()
     own_peak = parts[..., PEAK].sum(axis=1)
     at_row = heights_at(parts, rows.x, rows.y).sum(axis=0)
-    # Without this, a faint injection would claim a real source that was just under the threshold.
-    is_bright_enough = own_peak > rows.peak / 2
-    is_owned = is_bright_enough & (at_row > _LEAST_PROFILE * own_peak)
-
-    doubtful = np.flatnonzero(is_owned & (nearest.flux < rows.flux / 2))
-    x, y = np.rint([rows.x[doubtful], rows.y[doubtful]]).astype(int).clip(0)
-    is_owned[doubtful] = at_row[doubtful] > sampled(real_gaussians, x, y)
-    return is_owned
+    x, y = np.rint([rows.x, rows.y]).astype(int).clip(0)
+    real_at_row = sampled(real_gaussians, x, y)
+    is_near = at_row > _LEAST_PROFILE * own_peak
+    outshines_listed = (at_row > real_at_row) | (nearest.flux > rows.flux / 2)
+    # The rest of the row's peak is noise, or a real source that was just under the threshold.
+    outshines_unlisted = own_peak > (rows.peak - real_at_row) / 2
+    return is_near & outshines_listed & outshines_unlisted

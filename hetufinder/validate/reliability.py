@@ -132,7 +132,9 @@ def measure_reliability(findings: Findings) -> Reliability:
 def _inverted(mapped: MappedImage, cores: int) -> MappedImage:
     """Return an image mirrored about its mean map, so that its maps still hold."""
     image, maps = mapped
-    pixels = map_planes(lambda pixels, mean: 2 * mean - pixels, image.pixels, maps.mean, cores=cores)
+    pixels = map_planes(
+        lambda pixels, mean: 2 * mean - pixels, image.pixels, maps.mean, cores=cores
+    )
     return MappedImage(image.changed(pixels=pixels), maps)
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from hetufinder.catalog.foreign import ForeignColumns
 from hetufinder.core.errors import InputError
-from hetufinder.core.fields import Checked, option
-from hetufinder.core.parsers import POSITIVE, integer, many, number, text
+from hetufinder.core.fields import Checked, option, options_of
+from hetufinder.core.parsers import POSITIVE, boolean, integer, many, number, text
 
 USUAL_INJECTIONS = 20_000
 LEAST_INJECTIONS = 200
@@ -37,6 +37,16 @@ class CountSettings(Checked):
     """Source counts"""
 
     count_bin_dex: float = option(0.2, number(0.05, 1), "Width of the counts' bins in log10(flux).")
+    join_galaxies: bool | None = option(
+        None,
+        boolean,
+        "Count each radio galaxy of the hetu catalogue once, and not its rows of the source list; "
+        "None does if the network is on.",
+    )
+
+    def check_network(self, hetu_do: bool) -> None:
+        if self.join_galaxies and not hetu_do:
+            raise InputError("join_galaxies needs the network. Omit it, or set hetu_do=True.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,3 +82,18 @@ class ReferenceSettings(Checked):
     @property
     def columns(self) -> ForeignColumns:
         return ForeignColumns(self.ra_column, self.dec_column, self.flux_column, self.flux_unit)
+
+
+@dataclass(frozen=True)
+class ReferenceFile:
+    """The reference, for the task"""
+
+    reference: str | None = option(
+        None,
+        text,
+        "A catalogue to check positions and fluxes against: any table that associate reads.",
+        input_file="here",
+    )
+
+
+VALIDATION_OPTIONS = options_of(InjectionSettings, CountSettings, ReferenceSettings)
