@@ -109,6 +109,7 @@ STAGES = (
     "estimate_background", "find_islands", "fit_gaussians", "component_table",
     "search_wavelet_scales", "group_gaussians", "find_instances", "associate_sources",
     "find_diffuse_sources", "build_sky_model", "classify_cutout", "write_products",
+    "measure_completeness", "measure_reliability", "count_sources", "write_validation",
 )  # fmt: skip
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from hetufinder.core.arrays import Floats
 
@@ -19,7 +19,7 @@ _FONT_POINTS = 8
 _COLOURS = ("#000000", "#0072B2", "#009E73", "#E69F00", "#D55E00", "#CC79A7", "#56B4E9")
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 _GUIDE = {"color": "0.7", "linewidth": 0.6, "zorder": 0}
-_LEAST_FOUND = 10  # for a median and its scatter
+_LEAST_FOUND = 5  # for a median and its scatter
 _LEAST_COMPLETENESS = 0.5  # of counts that can be trusted
 _MANY_POINTS = 2000  # above which a vector file holds them as an image
 
@@ -178,10 +178,11 @@ def _finish(axes: Axes, y_label: str) -> None:
     axes.xaxis.label.set_fontsize(_FONT_POINTS)
     axes.tick_params(which="both", direction="in", top=True, right=True, labelsize=_FONT_POINTS)
     if axes.get_xscale() == "log":
-        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
         left, right = axes.get_xlim()
-        axes.xaxis.set_minor_formatter(
-            StrMethodFormatter("{x:g}") if right < 10 * left else NullFormatter()
-        )
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if right < 50 * left else (1,)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        axes.locator_params(nbins=6)
     if axes.get_legend_handles_labels()[0]:
         axes.legend(fontsize=_FONT_POINTS - 1, frameon=False)

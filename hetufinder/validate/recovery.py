@@ -57,7 +57,8 @@ def _is_owned(rows: SourceRows, nearest: Injections, real_gaussians: Floats) -> 
     x, y = np.rint([rows.x, rows.y]).astype(int).clip(0)
     real_at_row = sampled(real_gaussians, x, y)
     is_near = at_row > _LEAST_PROFILE * own_peak
-    outshines_listed = (at_row > real_at_row) | (nearest.flux > rows.flux / 2)
+    is_most_of_row = (own_peak > rows.peak / 2) & (nearest.flux > rows.flux / 2)
+    outshines_listed = (at_row > real_at_row) | is_most_of_row
     # The rest of the row's peak is noise, or a real source that was just under the threshold.
     outshines_unlisted = own_peak > (rows.peak - real_at_row) / 2
     return is_near & outshines_listed & outshines_unlisted
