@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
@@ -18,7 +19,8 @@ _FONT_POINTS = 8
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 _COLOURS = ("#000000", "#0072B2", "#009E73", "#E69F00", "#D55E00", "#CC79A7", "#56B4E9")
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
-_GUIDE = {"color": "0.7", "linewidth": 0.6, "zorder": 0}
+_GUIDE: dict[str, Any] = {"color": "0.7", "linewidth": 0.6, "zorder": 0}
+_POINTS: dict[str, Any] = {"color": _COLOURS[0], "markersize": 3.5, "linewidth": 0.8}
 _LEAST_FOUND = 5  # for a median and its scatter
 _LEAST_COMPLETENESS = 0.5  # of counts that can be trusted
 _MANY_POINTS = 2000  # above which a vector file holds them as an image
@@ -67,8 +69,7 @@ def plot_reliability(axes: Axes, table: Table) -> None:
     value = _numbers(table, "Reliability")
     errors = value - _numbers(table, "Reliability_low"), _numbers(table, "Reliability_high") - value
     widths = centre - low, high - centre
-    style = {"color": _COLOURS[0], "markersize": 3, "linewidth": 0.8}
-    axes.errorbar(centre, value, errors, widths, "o", label="In each bin", **style)
+    axes.errorbar(centre, value, errors, widths, "o", label="In each bin", **_POINTS)
     above = table["Reliability_above"]
     axes.plot(low, above, "--", color=_COLOURS[1], linewidth=1, label="All rows above")
     axes.axhline(1, **_GUIDE)
@@ -88,11 +89,11 @@ def plot_counts(axes: Axes, table: Table) -> None:
     is_trusted = _numbers(table, "Completeness") >= _LEAST_COMPLETENESS
     for rows, face, label in (
         (is_trusted, _COLOURS[0], "Corrected"),
-        (~is_trusted, "white", "Corrected, under half found"),
+        (~is_trusted, "white", "Under half found"),
     ):
         if rows.any():
-            style = {"color": _COLOURS[0], "mfc": face, "markersize": 3.5, "linewidth": 0.8}
-            axes.errorbar(flux[rows], counts[rows], errors[:, rows], fmt="o", label=label, **style)
+            style = _POINTS | {"markerfacecolor": face, "label": label}
+            axes.errorbar(flux[rows], counts[rows], errors[:, rows], fmt="o", **style)
     if len(table):
         axes.set(xscale="log", yscale="log", ylim=(counts.min() / 10, 10 * counts.max()))
     axes.set_xlabel(f"Flux density $S$ ({unit})")
@@ -122,7 +123,7 @@ def plot_flux_ratios(axes: Axes, table: Table) -> None:
     _scatter(axes, flux_scale * _numbers(table, "Total_flux"), ratio)
     axes.axhline(1, **_GUIDE)
     if len(table):
-        median = np.median(ratio)
+        median = float(np.median(ratio))
         axes.axhline(median, color=_COLOURS[4], linewidth=1, label=f"Median, {median:.3f}")
         axes.set(xscale="log", ylim=(0, 2 * max(median, 1)))
     axes.set_xlabel(f"Flux density in the image ({unit})")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.core.arrays import Array, Flags, Floats, Ints
 from hetufinder.core.errors import InputError
 from hetufinder.core.planes import for_bands
 from hetufinder.sky.geometry import Geometry
@@ -59,7 +59,7 @@ def is_searched(images: list[MappedImage], x: Floats, y: Floats) -> Flags:
     return is_inside & _usable(images, pixels)
 
 
-def pixel_areas_sr(geometry: Geometry, x: Floats, y: Floats) -> Floats:
+def pixel_areas_sr(geometry: Geometry, x: Array, y: Array) -> Floats:
     """Return the solid angle of a pixel at each point; 0 for one on the horizon."""
     jacobians = np.nan_to_num(np.deg2rad(geometry.jacobian(x, y, native=True)))
     return np.abs(np.linalg.det(jacobians))

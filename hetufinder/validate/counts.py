@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from astropy.stats import poisson_conf_interval
@@ -127,9 +127,8 @@ def _with_galaxies_joined(rows: SourceRows, physical: PhysicalSources) -> Source
     group = np.where(is_in_galaxy, physical.of_source, len(physical) + np.arange(len(rows)))
     by_peak = np.argsort(-rows.peak, kind="stable")
     groups, first = np.unique(group[by_peak], return_index=True)
-    top = by_peak[first]
     flux = np.bincount(group, rows.flux)[groups].astype(float)
-    return SourceRows(rows.x[top], rows.y[top], rows.peak[top], flux, rows.rms[top])
+    return replace(rows[by_peak[first]], flux=flux)
 
 
 def _corrections(fit: PopulationFit, area_sr: float, edges: Floats) -> _Corrections:

@@ -40,7 +40,7 @@ def recover_injections(
     for number, rows in rounds.items():
         members = np.flatnonzero(injections.round == number)
         places = np.column_stack([injections.x[members], injections.y[members]])
-        nearest = members[KDTree(places).query(np.column_stack([rows.x, rows.y]))[1]]
+        nearest = members[KDTree(places).query(rows.xy)[1]]
         owned = np.flatnonzero(_is_owned(rows, injections[nearest], real_gaussians))
         brightest_first = owned[np.argsort(-rows.flux[owned], kind="stable")]
         found, first = np.unique(nearest[brightest_first], return_index=True)

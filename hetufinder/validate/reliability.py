@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 from astropy.stats import poisson_conf_interval
 from astropy.table import QTable
+from scipy.spatial import KDTree
 
 from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Floats
@@ -25,6 +26,7 @@ from hetufinder.validate.search import (
     MappedImage,
     SourceRows,
     check_can_validate,
+    nearest_pixels,
     repeat_settings,
     search_again,
     searched_images,
@@ -33,6 +35,7 @@ from hetufinder.validate.tables import column
 
 _SNR_EDGES = np.array([0, 3, 3.5, 4, 4.5, 5, 5.5, 6, 7, 8, 10, 15, 30, 100, np.inf])
 _LEAST_DIP = 0.75  # of the threshold; a shallower dip would not pass it with any rms
+_MOST_REAL_SHARE = 0.25  # of a false row's peak, that real sources give
 _BLOCK_BEAMS = 4.0  # the width of the smallest patch in which the rms can be raised
 
 
@@ -124,9 +127,30 @@ def measure_reliability(findings: Findings) -> Reliability:
     if searched.background.emission is not None and not findings.settings.background.given_rms:
         maps = _maps_without_each_dip(searched, inverted[-1].image.pixels, findings)
         inverted[-1] = MappedImage(inverted[-1].image, maps)
-    return Reliability(
-        SourceRows.of(findings.grouped), search_again(inverted, repeat_settings(findings))
+    rows = search_again(inverted, repeat_settings(findings))
+    if not detection:
+        rows = rows.followed_by(_rows_beside_sources(inverted[0], rows, findings))
+    return Reliability(SourceRows.of(findings.grouped), rows)
+
+
+def _rows_beside_sources(
+    inverted: MappedImage, known: SourceRows, findings: Findings
+) -> SourceRows:
+    """Return the rows that peaks under the threshold get because they touch a real source's island.
+
+    The inverted residual has no such islands, so the real sources are put back into it.
+    """
+    image, maps = inverted
+    model = findings.plane_values("gaus_model")
+    pixels = map_planes(np.add, image.pixels, model, cores=findings.cores)
+    rows = search_again(
+        [MappedImage(image.changed(pixels=pixels), maps)], repeat_settings(findings)
     )
+    peaks = nearest_pixels(rows.x, rows.y, pixels.shape)
+    is_false = model[peaks] < _MOST_REAL_SHARE * rows.peak
+    is_faint = image.pixels[peaks] - maps.mean[peaks] < findings.thresh_pix * maps.rms[peaks]
+    is_new = KDTree(known.xy).query(rows.xy)[0] > image.geometry.beam_major_px
+    return rows[is_false & is_faint & is_new]
 
 
 def _inverted(mapped: MappedImage, cores: int) -> MappedImage:

@@ -115,7 +115,8 @@ def _gains(findings: Findings, mapped: MappedImage, injections: Injections) -> F
         return np.ones(len(injections))
     shape = findings.image.pixels.shape
     own = MappedImage(findings.image, findings.background)
-    at_sources = nearest_pixels(*findings.grouped.peak_xy.T, shape)
+    real = SourceRows.of(findings.grouped)
+    at_sources = nearest_pixels(real.x, real.y, shape)
     own_snr, other_snr = (
         (image.pixels[at_sources] - maps.mean[at_sources]) / maps.rms[at_sources]
         for image, maps in (own, mapped)

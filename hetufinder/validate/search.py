@@ -6,7 +6,7 @@ The network, Oddity and the spectra change no row of the source list, so they ar
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,17 @@ class SourceRows:
 
     def __len__(self) -> int:
         return len(self.flux)
+
+    def __getitem__(self, rows: Any) -> SourceRows:
+        return SourceRows(*(values[rows] for values in vars(self).values()))
+
+    def followed_by(self, other: SourceRows) -> SourceRows:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return SourceRows(*map(np.concatenate, pairs))
+
+    @property
+    def xy(self) -> Floats:
+        return np.column_stack([self.x, self.y])
 
     @property
     def snr(self) -> Floats:

@@ -173,13 +173,13 @@ def timed(*words):
 
 def large_field(args):
     if not Path("large.fits").exists():
-        command = skies.yardstick("make_field.py", "large.fits", "--seed", args.seed)
+        command = skies.yardstick("make_field.py", "large.fits", "--size", args.size)
         subprocess.run(command, check=True)
     return "large.fits"
 
 
 def speed(args):
-    print_heading("4096 px", "Seconds", "CPU seconds")
+    print_heading(f"{args.size} px", "Seconds", "CPU seconds")
     common = large_field(args), "outdir=out", f"ncores={args.ncores}"
     plain = "-m", "hetufinder", "process_image", *common, "images=[]", "formats=[fits]"
     timed(*plain)  # so that the kernels are compiled, and the file is in memory
@@ -191,7 +191,7 @@ def speed(args):
 
 
 def pybdsf(args):
-    print_heading("4096 px", "Seconds", "CPU seconds")
+    print_heading(f"{args.size} px", "Seconds", "CPU seconds")
     findings = hf.find_sources(large_field(args), hetu_do=False)
     images = searched_images(findings)
     settings = hf.InjectionSettings(injections=20_000)
@@ -218,6 +218,7 @@ if __name__ == "__main__":
     parser.add_argument("--scenes", nargs="*", default=list(deep_field.SCENES))
     parser.add_argument("--settings", nargs="+", default=["defaults", "survey"], help="for counts")
     parser.add_argument("--injections", type=int, default=20_000, help="for counts")
+    parser.add_argument("--size", type=int, default=4096, help="pixels, for speed and pybdsf")
     parser.add_argument("--ncores", type=int, default=0)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
