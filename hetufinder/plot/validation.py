@@ -92,8 +92,8 @@ def plot_counts(axes: Axes, table: Table) -> None:
         (~is_trusted, "white", "Under half found"),
     ):
         if rows.any():
-            style = _POINTS | {"markerfacecolor": face, "label": label}
-            axes.errorbar(flux[rows], counts[rows], errors[:, rows], fmt="o", **style)
+            points = flux[rows], counts[rows], errors[:, rows]
+            axes.errorbar(*points, fmt="o", markerfacecolor=face, label=label, **_POINTS)
     if len(table):
         axes.set(xscale="log", yscale="log", ylim=(counts.min() / 10, 10 * counts.max()))
     axes.set_xlabel(f"Flux density $S$ ({unit})")
