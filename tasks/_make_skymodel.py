@@ -20,8 +20,9 @@ _OPTIONS["spectralindex_do"] = replace(_OPTIONS["spectralindex_do"], default=Tru
 def make_skymodel(values: TaskValues) -> list[Path]:
     """Write a deconvolved sky model for DP3, LSMTool, WSClean and Tigger.
 
-    It also writes a clean mask and the residual. A cube gives spectral indices unless
-    spectralindex_do=False.
+    It also writes a clean mask and the residual. A cube, or WSClean's channel images, give each
+    component a spectrum unless spectralindex_do=False, and a FITS model for each channel. With
+    pbcor_image or pb_image, every model is written in true flux too.
     """
     from hetufinder.shell.reporting import run_with_report
     from hetufinder.survey.single import model_file

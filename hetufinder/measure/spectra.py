@@ -10,14 +10,17 @@ from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.core.errors import InputError
 from hetufinder.detect.background import Background
 from hetufinder.measure.components import Components
-from hetufinder.measure.forced import PATCH_FWHM, Forced, forced_fluxes
+from hetufinder.measure.forced import PATCH_FWHM, forced_fluxes
 from hetufinder.measure.settings import SpectrumSettings
 from hetufinder.sky.cube import Cube, quick_rms
+from hetufinder.sky.gaussians import area_of
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.pixel_sets import PixelSets
 
 _MAX_RMS_OVER_MEDIAN = 3.0  # a noisier channel is dropped under flagchan_rms
 _MAX_INDEX = 20.0
+_USUAL_INDEX = -0.7
+_SHARPNESS = 3  # least squares has 2, and the fit's Laplacian weights add 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,22 +35,16 @@ class Spectra:
     flux: Floats  # (n, channels)
     flux_error: Floats
     frequency_hz: Floats  # (channels,)
+    reference_flux: Floats  # of the power law, at the image's frequency
 
     def shared_out(self, rows: Ints, share: Floats) -> Spectra:
         """Return the spectra of pieces that each have ``share`` of the flux of one of ``rows``."""
         flux = self.flux[rows] * share[:, None]
         flux_error = self.flux_error[rows] * share[:, None]
-        return Spectra(
-            self.index[rows], self.index_error[rows], flux, flux_error, self.frequency_hz
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class _ChannelFit:
-    """The fluxes in one channel, fitted once for each Gaussian and once for each source."""
-
-    gaussians: Forced
-    sources: Forced
+        reference_flux = self.reference_flux[rows] * share
+        index = self.index[rows]
+        index_error = self.index_error[rows]
+        return Spectra(index, index_error, flux, flux_error, self.frequency_hz, reference_flux)
 
 
 def channel_frequencies_of(cube: Cube, settings: SpectrumSettings) -> Floats:
@@ -71,7 +68,7 @@ def power_laws(frequency_hz: Floats, flux: Floats, error: Floats) -> tuple[Float
     weight = np.nan_to_num(error**-2.0)
     flux = np.nan_to_num(flux)
     log_frequency = np.log(frequency_hz / np.median(frequency_hz))
-    index = np.full(len(flux), -0.7)
+    index = np.full(len(flux), _USUAL_INDEX)
     with np.errstate(divide="ignore", invalid="ignore"):
         for _ in range(30):
             power_law = np.exp(index[:, None] * log_frequency)
@@ -110,7 +107,11 @@ def _significant_channels(
 
 
 def _fit_spectra(
-    frequency_hz: Floats, flux: Floats, error: Floats, settings: SpectrumSettings
+    frequency_hz: Floats,
+    reference_hz: float,
+    flux: Floats,
+    error: Floats,
+    settings: SpectrumSettings,
 ) -> Spectra:
     """Return the spectra for these channel fluxes. An index needs two runs of usable channels."""
     is_reported, usable_runs = _significant_channels(flux, error, settings)
@@ -118,8 +119,36 @@ def _fit_spectra(
         is_reported = np.isfinite(flux)
         usable_runs = np.isfinite(flux).sum(axis=1)
     index, index_error = np.where(usable_runs >= 2, power_laws(frequency_hz, flux, error), np.nan)
+    power_law = (frequency_hz / reference_hz) ** index[:, None]
+    weighted_law = np.nan_to_num(error**-2.0) * power_law
+    reference_flux = np.sum(weighted_law * np.nan_to_num(flux), axis=1)
+    reference_flux /= np.sum(weighted_law * power_law, axis=1)
     flux, error = np.where(is_reported, [flux, error], np.nan)
-    return Spectra(index, index_error, flux, error, frequency_hz)
+    return Spectra(index, index_error, flux, error, frequency_hz, reference_flux)
+
+
+def quiet_channels(rms: dict[int, float], settings: SpectrumSettings) -> list[int]:
+    """Return the channels that ``flagchan_rms`` keeps, given the noise of each."""
+    if not settings.flagchan_rms or not rms:
+        return list(rms)
+    limit = _MAX_RMS_OVER_MEDIAN * np.median(list(rms.values()))
+    return [channel for channel in rms if rms[channel] <= limit]
+
+
+def _with_own_beams(image: RadioImage, gaussians: Components, index: Floats) -> Components:
+    """Return the Gaussians, each with the beam that the averaged image has for its spectrum.
+
+    A channel counts for more in a fit where the source is brighter and the beam is sharper.
+    """
+    cube = image.cube
+    assert cube.frequencies_hz is not None
+    channels = {n: beam for n in cube.weights if (beam := cube.beams[n])}
+    beams = np.array([replace(image.geometry, beam=beam).beam_px for beam in channels.values()])
+    change = beams - image.geometry.beam_px
+    ratios = cube.frequencies_hz[list(channels)] / cube.frequencies_hz[0]
+    brightness = cube.band_weights[list(channels)] * area_of(beams) * ratios ** index[:, None]
+    weights = brightness / area_of(2 * gaussians.shape[:, None] + change).clip(1e-3) ** _SHARPNESS
+    return replace(gaussians, beam=gaussians.beam + weights @ change / weights.sum(axis=1)[:, None])
 
 
 def measure_spectra(
@@ -132,61 +161,39 @@ def measure_spectra(
 ) -> tuple[Spectra, Spectra]:
     """Return the spectra of the Gaussians, and those of the sources.
 
-    A header with one beam does not say whether the channels share it or scale it as 1/frequency,
-    and the wrong guess shifts every index. With ``beam_sp_derive`` the better fit decides.
+    Where the channels' beams differ, a Gaussian's deconvolved size depends on its spectrum, and
+    its spectrum on that size. So the channels are fitted twice.
     """
     cube = image.cube
     frequency_hz = channel_frequencies_of(cube, settings)
     patches, _ = islands.dilate(image.pixels, image.geometry.beam_px, PATCH_FWHM)
-    each_gaussian = np.arange(len(gaussians))
-    is_beam_unknown = settings.beam_sp_derive and not cube.lists_beams and cube.channels > 1
-    beam_scale = frequency_hz[0] / frequency_hz
-    mean_beam = gaussians.beam * np.mean(beam_scale[list(cube.weights)] ** 2)
-    under_mean_beam = replace(gaussians, beam=mean_beam)
 
-    def fit_channel(plane: RadioImage, noise: Background, shapes: Components) -> _ChannelFit:
-        return _ChannelFit(
-            gaussians=forced_fluxes(plane, noise, patches, shapes, each_gaussian),
-            sources=forced_fluxes(plane, noise, patches, shapes, source_of),
-        )
+    def fit_channels(shapes: Components, *units: Ints) -> list[Spectra]:
+        """Return the spectra for each way of gathering the Gaussians into units."""
+        tables = [np.full((2, unit.max(initial=-1) + 1, cube.channels), np.nan) for unit in units]
+        rms = {}
+        for channel in sorted(set(range(cube.channels)) - set(settings.flagchan_list)):
+            pixels = cube.read_plane(channel, "I")
+            beam = cube.beams[channel]
+            level = quick_rms(pixels)
+            if beam is None or not level > 0:
+                continue
+            rms[channel] = level
+            plane = image.changed(pixels=pixels, geometry=replace(image.geometry, beam=beam))
+            noise = background.of_plane(plane)
+            for unit, table in zip(units, tables, strict=True):
+                fluxes = forced_fluxes(plane, noise, patches, shapes, unit).fluxes
+                table[:, :, channel] = fluxes.value, fluxes.error
+        is_kept = np.isin(np.arange(cube.channels), quiet_channels(rms, settings))
+        reference_hz = image.frequency_hz or frequency_hz[0]
+        kept = [np.where(is_kept, table, np.nan) for table in tables]
+        return [
+            _fit_spectra(frequency_hz, reference_hz, flux, error, settings) for flux, error in kept
+        ]
 
-    header_beam_fits: dict[int, _ChannelFit] = {}
-    scaled_beam_fits: dict[int, _ChannelFit] = {}
-    rms = {}
-    for channel in sorted(set(range(cube.channels)) - set(settings.flagchan_list)):
-        pixels = cube.read_plane(channel, "I")
-        beam = cube.beams[channel]
-        rms[channel] = quick_rms(pixels)
-        if beam is None or not rms[channel] > 0:
-            continue
-        plane = image.changed(pixels=pixels, geometry=replace(image.geometry, beam=beam))
-        noise = background.of_plane(plane)
-        header_beam_fits[channel] = fit_channel(plane, noise, gaussians)
-        if is_beam_unknown:
-            scaled = replace(plane.geometry, beam=beam.scaled(beam_scale[channel]))
-            scaled_plane = plane.changed(geometry=scaled)
-            scaled_beam_fits[channel] = fit_channel(scaled_plane, noise, under_mean_beam)
-
-    kept = list(header_beam_fits)
-    if settings.flagchan_rms and kept:
-        median_rms = np.median([rms[n] for n in kept])
-        kept = [n for n in kept if rms[n] <= _MAX_RMS_OVER_MEDIAN * median_rms]
-    fits = header_beam_fits
-    if is_beam_unknown:
-        misfit_change = sum(
-            scaled_beam_fits[n].sources.misfit - header_beam_fits[n].sources.misfit for n in kept
-        )
-        if misfit_change < 0:
-            fits = scaled_beam_fits
-
-    def spectra(by_channel: dict[int, Forced], count: int) -> Spectra:
-        flux, error = np.full((2, count, cube.channels), np.nan)
-        for channel, forced in by_channel.items():
-            flux[:, channel] = forced.fluxes.value
-            error[:, channel] = forced.fluxes.error
-        return _fit_spectra(frequency_hz, flux, error, settings)
-
-    return (
-        spectra({n: fits[n].gaussians for n in kept}, len(gaussians)),
-        spectra({n: fits[n].sources for n in kept}, source_of.max(initial=-1) + 1),
-    )
+    if len({cube.beams[n] for n in cube.weights}) > 1:
+        (first,) = fit_channels(gaussians, source_of)
+        index = np.where(first.index_error < 1, first.index, _USUAL_INDEX)
+        gaussians = _with_own_beams(image, gaussians, index[source_of])
+    of_gaussians, of_sources = fit_channels(gaussians, np.arange(len(gaussians)), source_of)
+    return of_gaussians, of_sources

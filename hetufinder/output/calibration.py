@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hetufinder.core.arrays import Array, Flags, Floats
+from hetufinder.core.arrays import Flags, Floats
 from hetufinder.core.errors import InputError, require_extra
+from hetufinder.core.planes import map_planes
+from hetufinder.measure.spectra import channel_frequencies_of
 from hetufinder.output.formats.makesourcedb import calibration_lines
 from hetufinder.output.formats.model_rows import reference_frequency_hz
 from hetufinder.output.formats.tigger import tigger_lines
@@ -23,10 +25,27 @@ from hetufinder.output.settings import LayoutSettings
 from hetufinder.output.writing import RECORD_ENDING, Product, ProductPlan, write_lines
 from hetufinder.pipeline.findings import Findings, Reading
 from hetufinder.pipeline.settings import Settings
+from hetufinder.read.planes import PARALLEL_HANDS
+from hetufinder.read.primary_beam import read_beam_cube
+from hetufinder.read.series import names_image
+from hetufinder.sky.cube import Cube
 from hetufinder.sky.image import RadioImage
-from hetufinder.skymodel.model import subtract_restored_model
+from hetufinder.skymodel.model import ComponentSpectra, subtract_restored_model
+from hetufinder.skymodel.primary_beam import responses_of_beam, responses_of_twin, true_sky
 from hetufinder.skymodel.selection import Selection, select_components
 from hetufinder.skymodel.settings import SkyModelSettings
+
+_FULL_SIZE = LayoutSettings(pad_image=True)  # an imager predicts from an image of its own size
+_MASKED_SIGMA = 0.5  # the clean mask covers the model where that is brighter
+
+Writer = Callable[[Path, "CalibrationModel"], None]
+
+
+class PrimaryBeam(NamedTuple):
+    """The planes of ``pb_image`` or ``pbcor_image``, and the files that hold them."""
+
+    cube: Cube
+    files: tuple[Path, ...]
 
 
 @dataclass(frozen=True)
@@ -35,66 +54,182 @@ class CalibrationModel:
 
     findings: Findings
     settings: SkyModelSettings
+    fits_spectra: bool = False
+    primary_beam: PrimaryBeam | None = None
+
+    def _whole(self) -> Selection:
+        image = self.findings.image
+        components = self.findings.sky_model.components
+        index = self.settings.spectral_index
+        if self.fits_spectra and len(components):
+            from hetufinder.skymodel.spectra import fit_spectra
+
+            found = image, self.findings.background, components
+            return Selection(components, fit_spectra(*found, index, self.findings.settings.spectra))
+        flux = components.flux / image.cube.band_mean(index, reference_frequency_hz(image))
+        spectra = ComponentSpectra(flux, np.full(len(flux), index), np.zeros(len(flux)))
+        return Selection(components, spectra)
 
     @cached_property
-    def selection(self) -> Selection:
-        found = self.findings.measurement
-        sky = self.findings.sky_model, found.sources, found.physical, found.spectra.get("srl")
-        return select_components(self.findings.image, *sky, self.settings)
+    def _chosen(self) -> Selection:
+        return select_components(self._whole(), self.settings, self.findings.image.geometry.beam_px)
 
-    def model_plane(self) -> Floats:
-        return self.selection.model.plane(self.findings.image.pixels)
+    @cached_property
+    def _responses(self) -> Floats:
+        """The primary beam's response (channels, components); NaN where it is not known."""
+        components = self._chosen.components
+        if self.primary_beam is None:
+            return np.ones((1, len(components)))
+        responses_of = responses_of_twin if self.settings.pbcor_image else responses_of_beam
+        return responses_of(self.findings.image, components, self.primary_beam.cube)
+
+    @cached_property
+    def _has_response(self) -> Flags:
+        return np.isfinite(self._responses).any(axis=0)
+
+    @cached_property
+    def apparent(self) -> Selection:
+        """The model with the fluxes that the image shows."""
+        return self._chosen.select(self._has_response)
+
+    @cached_property
+    def true(self) -> Selection:
+        """The same components, with their fluxes divided by the primary beam."""
+        responses = self._responses[:, self._has_response]
+        ratios = self.frequency_ratios if len(responses) > 1 else np.ones(1)
+        return true_sky(self.apparent, responses, ratios)
+
+    def sky(self, *, is_true: bool) -> Selection:
+        return self.true if is_true else self.apparent
+
+    @cached_property
+    def frequency_ratios(self) -> Floats:
+        """Each channel's frequency over the reference frequency."""
+        image = self.findings.image
+        frequency_hz = channel_frequencies_of(image.cube, self.findings.settings.spectra)
+        return frequency_hz / reference_frequency_hz(image)
+
+    @cached_property
+    def calibrators(self) -> frozenset[int]:
+        """The physical sources whose apparent flux reaches ``target_flux``."""
+        flux = np.bincount(self.apparent.components.owner, self.apparent.spectra.flux)
+        return frozenset(np.flatnonzero(flux >= (self.settings.target_flux or np.inf)).tolist())
+
+    @property
+    def warnings(self) -> list[str]:
+        warnings = []
+        if not self._has_response.all():
+            count = np.count_nonzero(~self._has_response)
+            warnings.append(
+                f"{count} components lie where the primary beam is blank, and were left out."
+            )
+        if not len(self.apparent.components):
+            has_sources = len(self.findings.sky_model.components) > 0
+            cause = "no source reaches min_flux" if has_sources else "no source was found"
+            warnings.append(
+                f"The sky model is empty, because {cause}. DP3 fails on an empty model."
+            )
+        return warnings
+
+    @cached_property
+    def mean_plane(self) -> Floats:
+        """The apparent model in Jy/pixel, averaged over the channels as the image is."""
+        pixels = self.findings.image.pixels
+        return self.apparent.components.plane(pixels.shape, pixels)
 
     def clean_mask(self) -> Flags:
-        apertures = self.findings.measurement.physical.apertures.select(self.selection.wanted)
-        mask = apertures.covered(self.findings.image.pixels)
-        pixels = self.selection.model.pixels
-        mask[pixels.y.astype(int), pixels.x.astype(int)] = True
-        return mask
+        image = self.findings.image
+        apertures = self.findings.measurement.physical.apertures
+        wanted = np.isin(np.arange(len(apertures)), self.apparent.components.owner)
+        mask = apertures.select(wanted).covered(image.pixels)
+        level = _MASKED_SIGMA / image.geometry.beam_area_px
+        planes = mask, self.mean_plane, self.findings.background.rms
+        return map_planes(lambda old, model, rms: old | (model > level * rms), *planes, out=mask)
 
-    def residual(self) -> Floats:
-        return subtract_restored_model(self.findings.image, self.model_plane(), self.findings.cores)
+    def lsmtool_model(self, *, is_true: bool) -> Any:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "sources.skymodel")
+            write_lines(path, calibration_lines(self.findings.image, self.sky(is_true=is_true)))
+            return _lsmtool().load(str(path))
 
     @cached_property
     def directions(self) -> Any:
         """LSMTool's model, in which each source of ``target_flux`` takes those nearest to it."""
-        image = self.findings.image
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "sources.skymodel")
-            write_lines(path, calibration_lines(image, self.selection))
-            model = _lsmtool().load(str(path))
-        brightest = model.getColValues("I", aggregate="sum").max()
-        if brightest < self.settings.target_flux:
+        if not self.calibrators:
+            flux = np.bincount(self.apparent.components.owner, self.apparent.spectra.flux)
             raise InputError(
-                f"No source reaches target_flux: the brightest has {brightest:.3g} Jy."
+                f"No source reaches target_flux: the brightest has {flux.max(initial=0):.3g} Jy."
             )
+        model = self.lsmtool_model(is_true=False)
         model.group("voronoi", targetFlux=self.settings.target_flux, method="wmean")
         return model
+
+
+def check_modelled_image(image: RadioImage, settings: Settings) -> None:
+    """Refuse an image from which no calibrator's model can be made."""
+    reference_frequency_hz(image)
+    channel_frequencies_of(image.cube, settings.spectra)
+    if not set(image.cube.stokes) & {"I", *PARALLEL_HANDS}:
+        raise InputError(
+            f"A sky model is of Stokes I, and the image holds only {', '.join(image.cube.stokes)}. "
+            "Give the Stokes I image."
+        )
+
+
+def read_primary_beam(
+    image: RadioImage, settings: Settings, model: SkyModelSettings
+) -> PrimaryBeam | None:
+    """Return the primary beam that ``model`` names, if it names one."""
+    role = "pbcor_image" if model.pbcor_image else "pb_image"
+    if not getattr(model, role):
+        return None
+    path = Path(getattr(model, role)).expanduser()
+    beside = settings.read.path.parent / path
+    if not names_image(path) and names_image(beside):
+        path = beside
+    is_twin = role == "pbcor_image"
+    return PrimaryBeam(*read_beam_cube(path, image, settings.read, role, is_twin=is_twin))
+
+
+def _writers_of_sky(channels: int, *, is_true: bool, has_directions: bool) -> dict[str, Writer]:
+    """Return the writers of the apparent or the true sky, by the endings of their files."""
+    mark = "-pb" if is_true else ""
+    writers: dict[str, Callable[..., None]] = {
+        f"{mark}.skymodel": partial(_write_text, calibration_lines),
+        f"-sources{mark}.txt": partial(_write_text, wsclean_lines),
+        f"{mark}.tigger.txt": _write_tigger,
+        f"-model{mark}.fits": _write_model,
+    }
+    for channel in range(channels) if channels > 1 else ():
+        writers[f"-{channel:04d}-model{mark}.fits"] = partial(_write_channel_model, channel)
+    if has_directions:
+        writers[f"{mark}.directions.skymodel"] = _write_directions
+    return {ending: partial(write, is_true=is_true) for ending, write in writers.items()}
 
 
 def plan_sky_model(
     image: RadioImage,
     settings: Settings,
     model: SkyModelSettings,
+    primary_beam: PrimaryBeam | None = None,
     written_later: Sequence[Path] = (),
 ) -> ProductPlan:
     """Return the files to be written from a ``CalibrationModel``."""
-    reference_frequency_hz(image)
-    writers: dict[str, Callable[[Path, CalibrationModel], None]] = {
-        ".skymodel": partial(_write_text, calibration_lines),
-        "-sources.txt": partial(_write_text, wsclean_lines),
-        ".tigger.txt": partial(_write_text, tigger_lines),
-        "-model.fits": partial(_write_image, CalibrationModel.model_plane, "sky_model"),
-        "-mask.fits": partial(_write_image, CalibrationModel.clean_mask, "source_mask"),
-        "-sky-residual.fits": partial(_write_image, CalibrationModel.residual, "sky_resid"),
-    }
+    writers_of = partial(
+        _writers_of_sky, image.cube.channels, has_directions=bool(model.target_flux)
+    )
+    writers = writers_of(is_true=False)
+    writers |= {"-mask.fits": _write_mask, "-sky-residual.fits": _write_residual}
+    inputs = Reading(image, settings).input_files
     if model.target_flux:
         _lsmtool()
-        writers |= {".directions.skymodel": _write_directions, ".directions.reg": _write_facets}
+        writers[".directions.reg"] = _write_facets
+    if primary_beam:
+        writers |= writers_of(is_true=True)
+        inputs += primary_beam.files
     stem = Path(model.outdir or f"{image.base}_skymodel").expanduser() / image.base
     products = [Product(Path(f"{stem}{ending}"), write) for ending, write in writers.items()]
     record = Path(f"{stem}.skymodel{RECORD_ENDING}")
-    inputs = Reading(image, settings).input_files
     return ProductPlan(products, inputs, record, ImageIdentity.of(image), written_later).checked()
 
 
@@ -105,20 +240,62 @@ def _lsmtool() -> Any:
 
 
 def _write_text(
-    lines: Callable[[RadioImage, Selection], Iterator[str]], draft: Path, model: CalibrationModel
+    lines: Callable[[RadioImage, Selection], Iterator[str]],
+    draft: Path,
+    model: CalibrationModel,
+    *,
+    is_true: bool,
 ) -> None:
-    write_lines(draft, lines(model.findings.image, model.selection))
+    write_lines(draft, lines(model.findings.image, model.sky(is_true=is_true)))
 
 
-def _write_image(
-    draw: Callable[[CalibrationModel], Array], kind: str, draft: Path, model: CalibrationModel
+def _write_tigger(draft: Path, model: CalibrationModel, *, is_true: bool) -> None:
+    _write_text(partial(tigger_lines, calibrators=model.calibrators), draft, model, is_true=is_true)
+
+
+def _write_model(draft: Path, model: CalibrationModel, *, is_true: bool) -> None:
+    image = model.findings.image
+    if is_true or image.cube.channels > 1:
+        plane = model.sky(is_true=is_true).at(1.0).plane(image.pixels.shape, image.pixels)
+    else:
+        plane = model.mean_plane
+    write_plane(draft, image, plane, "sky_model", _FULL_SIZE)
+
+
+def _write_channel_model(
+    channel: int, draft: Path, model: CalibrationModel, *, is_true: bool
 ) -> None:
-    """Write it at the input's full size, which is what an imager predicts from."""
-    write_plane(draft, model.findings.image, draw(model), kind, LayoutSettings(pad_image=True))
+    image = model.findings.image
+    cube = image.cube
+    ratio = model.frequency_ratios[channel]
+    plane = model.sky(is_true=is_true).at(ratio).plane(image.pixels.shape, image.pixels)
+    beam = cube.beams[channel] or image.geometry.beam
+    width_hz = cube.channel_widths_hz[channel] if cube.channel_widths_hz else cube.channel_width_hz
+    of_channel = image.changed(
+        geometry=replace(image.geometry, beam=beam),
+        frequency_hz=float(ratio * reference_frequency_hz(image)),
+        cube=Cube(cube.read_plane, (beam,), {0: 1.0}, channel_width_hz=width_hz),
+    )
+    write_plane(draft, of_channel, plane, "sky_model", _FULL_SIZE)
 
 
-def _write_directions(draft: Path, model: CalibrationModel) -> None:
-    model.directions.write(str(draft), addHistory=False)
+def _write_mask(draft: Path, model: CalibrationModel) -> None:
+    write_plane(draft, model.findings.image, model.clean_mask(), "source_mask", _FULL_SIZE)
+
+
+def _write_residual(draft: Path, model: CalibrationModel) -> None:
+    image = model.findings.image
+    residual = subtract_restored_model(image, model.mean_plane, model.findings.cores)
+    write_plane(draft, image, residual, "sky_resid", _FULL_SIZE)
+
+
+def _write_directions(draft: Path, model: CalibrationModel, *, is_true: bool) -> None:
+    grouped = model.directions
+    if is_true:
+        grouped = model.lsmtool_model(is_true=True)
+        grouped.transfer(model.directions)
+        grouped.setPatchPositions(model.directions.getPatchPositions())
+    grouped.write(str(draft), addHistory=False)
 
 
 def _write_facets(draft: Path, model: CalibrationModel) -> None:

@@ -80,6 +80,7 @@ def image_from_raw(
         stokes=reader.stokes,
         frequencies_hz=reader.frequencies_hz,
         channel_width_hz=reader.channel_width_hz,
+        channel_widths_hz=tuple(file.width_hz for file in raw.channel_files),
         lists_beams=bool(reader.listed_beams),
     )
     path = settings.path if settings.filename else None
@@ -95,7 +96,7 @@ def image_from_raw(
         header=header,
         path=path,
         notes=reader.unit_notes(*next(iter(beams.items()))),
-        files=tuple(filter(None, [path, collapse_file])),
+        files=tuple(filter(None, [path, collapse_file, *(one.path for one in raw.channel_files)])),
     )
     about = geometry, frequency_hz, cube, origin
     image = RadioImage.from_plane(plane, *about, is_picture=raw.is_picture)

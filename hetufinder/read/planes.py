@@ -21,6 +21,7 @@ from hetufinder.sky.geometry import Geometry
 from hetufinder.sky.units import jy_per_beam
 
 _STOKES = {1: "I", 2: "Q", 3: "U", 4: "V", -1: "RR", -2: "LL", -5: "XX", -6: "YY"}
+PARALLEL_HANDS = ("RR", "LL", "XX", "YY")
 _PICTURE_BEAM = Beam(3.0, 3.0)  # FIRST's, in pixels
 
 
@@ -71,7 +72,7 @@ class PlaneReader:
 
     @cached_property
     def channels(self) -> int:
-        count = self._length(self.axes.spectral)
+        count = len(self.raw.channel_files) or self._length(self.axes.spectral)
         for name in ("frequency_sp", "beam_spectrum"):
             given = getattr(self.settings, name)
             if given and len(given) != count:
@@ -98,6 +99,9 @@ class PlaneReader:
             return np.array([self.settings.frequency])
         if self.settings.frequency_sp:
             return np.array(self.settings.frequency_sp)
+        if self.raw.channel_files:
+            listed = [file.frequency_hz for file in self.raw.channel_files]
+            return np.array(listed) if all(listed) else None
         return channel_frequencies(self.raw.header, self.axes.spectral, self.channels)
 
     @property
@@ -167,6 +171,10 @@ class PlaneReader:
 
     def raw_plane(self, channel: int, stokes: str = "I") -> Floats:
         """Return a new (rows, columns) array in the file's unit, trimmed, with NaN for blanks."""
+        if self.raw.channel_files:
+            settings = ReadSettings(trim_box=self.settings.trim_box)
+            reader = PlaneReader(self.raw.channel_files[channel].read(), settings, self.scratch)
+            return reader.raw_plane(0, stokes)
         if stokes not in self.stokes:
             return self._derived_plane(channel, stokes)
         data = self.raw.data
@@ -194,7 +202,7 @@ class PlaneReader:
 
     def _derived_plane(self, channel: int, stokes: str) -> Floats:
         """Stokes I from parallel hands; one hand alone stands for it, as for unpolarised sky."""
-        hands = [name for name in self.stokes if name in ("RR", "LL", "XX", "YY")]
+        hands = [name for name in self.stokes if name in PARALLEL_HANDS]
         if stokes != "I" or not (hands or len(self.stokes) == 1):
             raise InputError(
                 f"The image has no Stokes {stokes} plane, only {', '.join(self.stokes)}."

@@ -18,6 +18,7 @@ from hetufinder.read.header import tidied
 from hetufinder.read.miriad import read_miriad
 from hetufinder.read.picture import read_picture
 from hetufinder.read.raw import RawImage
+from hetufinder.read.series import read_series, series_files
 from hetufinder.sky.image import as_float32
 
 
@@ -30,6 +31,9 @@ def read_raw(path: Path) -> RawImage:
         if path.is_dir():
             raise InputError(f"{path} is a folder, but not a CASA or MIRIAD image. Name an image.")
         if not path.is_file():
+            series = series_files(path)
+            if series:
+                return read_series(series, read_raw)
             raise InputError(f"The file {path} does not exist. Check the name and the folder.")
         return read_picture(path) if path.suffix.lower() == ".png" else read_fits(path)
     except OSError as error:

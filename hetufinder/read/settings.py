@@ -49,7 +49,12 @@ MISSING_BEAM = (
 class ReadSettings(Checked):
     """The image"""
 
-    filename: str = option("", text, "The image: a FITS or PNG file, or a CASA or MIRIAD folder.")
+    filename: str = option(
+        "",
+        text,
+        "The image: a FITS or PNG file, a CASA or MIRIAD folder, or channel images such as "
+        "'field-????-image.fits'.",
+    )
     indir: str | None = option(None, text, "The folder that holds the image.")
     beam: Ellipse | None = option(
         None,

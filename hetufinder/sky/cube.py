@@ -25,11 +25,24 @@ class Cube:
     stokes: tuple[str, ...] = ("I",)
     frequencies_hz: Floats | None = None
     channel_width_hz: float | None = None
+    channel_widths_hz: tuple[float | None, ...] = ()  # of each channel, if they can differ
     lists_beams: bool = False  # each channel has a beam of its own, and not the header's one
 
     @property
     def channels(self) -> int:
         return len(self.beams)
+
+    @property
+    def band_weights(self) -> Floats:
+        """The share of each channel in the image."""
+        weights = np.array([self.weights.get(n, 0.0) for n in range(self.channels)])
+        return weights / weights.sum()
+
+    def band_mean(self, index: float, frequency_hz: float) -> float:
+        """Return the flux in the image of a power law that is 1 at ``frequency_hz``."""
+        if self.frequencies_hz is None or self.channels == 1:
+            return 1.0
+        return float(self.band_weights @ (self.frequencies_hz / frequency_hz) ** index)
 
     def average(self, stokes: str) -> Floats:
         """Return a Stokes plane, averaged over the channels as Stokes I was."""

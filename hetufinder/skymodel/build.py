@@ -2,136 +2,114 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from hetufinder.associate.physical import PhysicalSources
 from hetufinder.core.arguments import checks_arguments
-from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.core.arrays import Flags
 from hetufinder.core.planes import map_planes
-from hetufinder.core.threads import cores_for, in_threads
+from hetufinder.core.threads import cores_for
 from hetufinder.detect.background import Background
-from hetufinder.measure.components import Components
 from hetufinder.measure.fitting import FitResult
+from hetufinder.measure.moments import moments
 from hetufinder.measure.sources import Sources
 from hetufinder.sky.classes import DIFFUSE
-from hetufinder.sky.flood import connected, merged
-from hetufinder.sky.gaussians import area_of, deconvolved, subtract
+from hetufinder.sky.gaussians import SHAPE, X, Y, area_of, deconvolved, subtract
 from hetufinder.sky.image import RadioImage
-from hetufinder.sky.pixel_sets import PixelSets
-from hetufinder.sky.smoothing import FILTERS, smoothed
-from hetufinder.skymodel.deconvolve import deconvolve
+from hetufinder.skymodel.growth import Search, grow, prune
+from hetufinder.skymodel.mixture import Mixture, restored
 from hetufinder.skymodel.model import SkyComponents, SkyModel
-
-_FAINT_PEAK_SIGMAS = (3.2, 3.0)  # in the image smoothed once, and smoothed twice
-_FAINT_EDGE_SIGMA = 2.0
-_EXTRA_SIGMA_BY_A_POINT = 1.0  # unresolved sources are many, and few of them have lobes
-_MAX_GAP_BEAMS = 25  # between a faint patch and its source
-_POINT_BEAMS = 1.5  # noise seldom makes a faint point look larger
+from hetufinder.skymodel.points import point_fluxes
+from hetufinder.skymodel.refit import IS_POINT, SUM
+from hetufinder.skymodel.scales import measure_scales
 
 
-def _compact_components(
-    gaussians: Components, sources: Sources, physical: PhysicalSources
+def _source_components(image: RadioImage, physical: PhysicalSources) -> SkyComponents:
+    """Return one Gaussian for each physical source, which has flux only if the source is diffuse.
+
+    A diffuse source has the flux and moments of its smoothed brightness.
+    """
+    count = len(physical)
+    flux = np.zeros(count)
+    places_and_shapes = np.column_stack([physical.xy, np.zeros((count, 3))])
+    is_diffuse = physical.label == DIFFUSE
+    if is_diffuse.any():
+        masks = physical.masks.select(is_diffuse)
+        surface = np.maximum(physical.surface, np.finfo(np.float32).tiny)
+        flux[is_diffuse] = masks.sums(surface) / image.geometry.beam_area_px
+        places_and_shapes[is_diffuse] = moments(masks.x, masks.y, 0.0, surface, masks.ids)
+    x, y, *shape = places_and_shapes.T
+    return SkyComponents(flux, x, y, np.transpose(shape), np.arange(count))
+
+
+def _are_measured(image: RadioImage, background: Background, components: SkyComponents) -> Flags:
+    """Return which components are centred on a pixel that holds a measurement."""
+    at = components.nearest_pixels(image.pixels.shape)
+    is_inside = (np.abs(at[0] - components.y) < 0.5) & (np.abs(at[1] - components.x) < 0.5)
+    return is_inside & np.isfinite(image.pixels[at] + background.rms[at])
+
+
+def _with_diffuse_fluxes(components: SkyComponents, physical: PhysicalSources) -> SkyComponents:
+    """Scale each diffuse source to its catalogue flux, which counts what the mean map took."""
+    owner = components.owner
+    model_flux = np.bincount(owner, components.flux, len(physical))[owner]
+    is_diffuse = physical.label[owner] == DIFFUSE
+    scale = np.where(is_diffuse, physical.components.flux[owner] / model_flux, 1)
+    return replace(components, flux=components.flux * scale).select(scale > 0)
+
+
+def _fit_components(
+    image: RadioImage,
+    background: Background,
+    fit: FitResult,
+    physical: PhysicalSources,
+    catalogue: SkyComponents,
+    is_free: Flags,
+    cores: int,
 ) -> SkyComponents:
-    """Return the fitted Gaussians without the beam.
-
-    An unresolved source becomes a point of its ``Point_flux``, which has less noise than the fit.
-    """
-    is_point = ~gaussians.resolved & (sources.code[sources.of_gaussian] != "M")
-    shape = np.where(is_point[:, None], 0.0, deconvolved(gaussians.shape, gaussians.beam))
-    flux = np.where(is_point, gaussians.point_flux, gaussians.flux)
-    owner = physical.of_source[sources.of_gaussian]
-    return SkyComponents(flux, gaussians.x, gaussians.y, shape, owner)
-
-
-def _smoothed_noise(image: RadioImage, smoothed_snr: Floats, variance_px2: float) -> float:
-    """Return the rms of a signal-to-noise map that was smoothed by a kernel of this variance."""
+    """Return the components that take the place of the catalogue's free Gaussians."""
     geometry = image.geometry
-    widened_beam = geometry.beam_px + 2 * variance_px2 * np.array([1, 0, 1])
-    expected = math.sqrt(geometry.beam_area_px / area_of(widened_beam))
-    # Sidelobes and confusion average down more slowly than noise of the beam's scale. The
-    # negative pixels show them, and hold no emission.
-    sample = smoothed_snr.ravel()[:: max(smoothed_snr.size // 10**6, 1)]
-    negative = sample[sample < 0]
-    measured = math.sqrt(np.sum(negative**2) / max(len(negative), 1))
-    return max(expected, measured)
+    gaussians = fit.components
+    # A new component descends from its source's row, which has the beam of one of its Gaussians.
+    of_sources = _source_components(image, physical)
+    source_beams = geometry.beam_at(of_sources.x, of_sources.y)
+    source_beams[catalogue.owner] = gaussians.beam
+    origins = of_sources.plus(catalogue.select(is_free))
+    beams = np.vstack([source_beams, gaussians.beam[is_free]])
+    sum_per_jy = area_of(geometry.beam_at(origins.x, origins.y))
+    rows = np.column_stack(
+        [origins.flux * sum_per_jy, origins.x, origins.y, origins.shape, np.zeros(len(origins))]
+    )
+    residual = map_planes(np.subtract, image.pixels, background.mean, cores=cores)
+    shown = np.vstack([gaussians.gaussians[~is_free], restored(rows, beams, 1.0)[origins.flux > 0]])
+    subtract(shown, residual, cores=cores)
 
+    scales = measure_scales(residual, background.rms, geometry.beam_px)
+    mixture = Mixture(image, residual, background.rms, scales, beams, rows)
+    prune(mixture, origins.owner)
+    is_extended = np.bincount(catalogue.owner, minlength=len(physical)) == 0
+    is_wide = (mixture.rows[:, SUM] > 0) & (mixture.rows[:, IS_POINT] == 0)
+    is_extended[origins.owner[is_wide]] = True
+    search = Search(
+        pixels=image.pixels,
+        residual=residual,
+        rms=background.rms,
+        scales=scales,
+        masks=physical.masks,
+        is_extended=is_extended,
+        thresh_pix=fit.islands.thresh_pix,
+        beam_px=geometry.beam_major_px,
+        cores=cores,
+    )
+    grow(mixture, search)
+    prune(mixture, origins.owner)
 
-def _faint_patches(
-    image: RadioImage, snr: Floats, physical: PhysicalSources, resolved: Flags, cores: int
-) -> Iterator[tuple[Ints, Ints]]:
-    """Yield the flat indices of faint emission near sources, and the source nearest to each.
-
-    Jets, and lobes that made no island, show once the image is smoothed. The level that a patch
-    must reach rises with its distance from a source, as the area of sky searched does.
-    """
-    geometry = image.geometry
-    spacing = max(round(0.5 * math.sqrt(geometry.beam_area_px)), 1)
-    variance_px2 = 0.0
-    for peak_sigma in _FAINT_PEAK_SIGMAS:
-        snr = smoothed(snr, FILTERS["b3"], spacing, cores)
-        variance_px2 += spacing**2
-        spacing *= 2
-        noise = _smoothed_noise(image, snr, variance_px2)
-
-        patches = connected(snr, edge=_FAINT_EDGE_SIGMA * noise, peak=peak_sigma * noise)
-        significance = patches.values(snr) / noise
-        peaks = patches.peaks(significance)
-        owner, gap_px = physical.masks.nearest(patches.x[peaks], patches.y[peaks])
-        gap_beams = gap_px / geometry.beam_major_px
-        needed_sigma = peak_sigma + 0.8 * np.log10(1 + (gap_beams / 3) ** 2)
-        needed_sigma = needed_sigma + np.where(resolved[owner], 0.0, _EXTRA_SIGMA_BY_A_POINT)
-        is_real = (significance[peaks] > needed_sigma) & (gap_beams < _MAX_GAP_BEAMS)
-        dilated, _ = patches.select(is_real).dilate(image.pixels, geometry.beam_px, 0.6)
-        yield dilated.index, owner[is_real][dilated.ids]
-
-
-def _support(
-    image: RadioImage, snr: Floats, physical: PhysicalSources, resolved: Flags, cores: int
-) -> PixelSets:
-    """Return the pixels that may hold each source's flux. ``snr`` is overwritten.
-
-    They are the source's aperture, if it has no Gaussian fit, and the faint patches near it.
-    """
-    apertures = physical.apertures
-    masks = physical.masks
-    is_deconvolved = ~physical.has_gaussian_fit & (physical.label != DIFFUSE)
-    in_support = is_deconvolved[apertures.ids]
-    indices = [apertures.index[in_support]]
-    owners = [apertures.ids[in_support]]
-    if len(physical):
-        snr.ravel()[masks.index[is_deconvolved[masks.ids]]] = 0
-        snr.clip(-5, 5, out=snr)
-        for index, owner in _faint_patches(image, snr, physical, resolved, cores):
-            indices.append(index)
-            owners.append(owner)
-    index, first = np.unique(np.concatenate(indices), return_index=True)
-    return PixelSets.from_labels(image.pixels.shape, index, np.concatenate(owners)[first])
-
-
-def _pixel_components(pixels: PixelSets, flux: Floats, owner: Ints) -> SkyComponents:
-    """Return a point at the centre of each pixel."""
-    no_width = np.zeros((len(flux), 3))
-    return SkyComponents(flux, pixels.x.astype(float), pixels.y.astype(float), no_width, owner)
-
-
-def _diffuse_pixels(image: RadioImage, physical: PhysicalSources) -> SkyComponents:
-    """Return the diffuse sources in Jy/pixel. They are too smooth to need deconvolving."""
-    masks = physical.masks.select(physical.label == DIFFUSE)
-    owner = len(physical) - len(masks) + masks.ids  # diffuse sources come last
-    return _pixel_components(masks, physical.surface / image.geometry.beam_area_px, owner)
-
-
-def _are_only_points(sources: Sources, physical: PhysicalSources) -> Flags:
-    """Return which physical sources are made of separate points, which need no pixels."""
-    rows = sources.components
-    is_point = (sources.code == "S") & (rows.flux < _POINT_BEAMS * rows.peak)
-    points = np.bincount(physical.of_source, is_point, len(physical))
-    counts = np.bincount(physical.of_source, minlength=len(physical))
-    return (counts > 1) & (points == counts) & (physical.label != DIFFUSE)
+    rows = mixture.rows
+    flux = rows[:, SUM] / sum_per_jy[mixture.origin]
+    owner = origins.owner[mixture.origin]
+    return SkyComponents(flux, rows[:, X], rows[:, Y], rows[:, SHAPE], owner).select(flux > 0)
 
 
 @checks_arguments
@@ -146,7 +124,8 @@ def build_sky_model(
 ) -> SkyModel:
     """Make a model of the sky without the beam, for calibration.
 
-    Compact sources become points or deconvolved Gaussians, and the rest deconvolved pixels. The
+    It starts as the fitted Gaussians, deconvolved. Positive Gaussians of any size are added while
+    the residual is significant on their scale, and those that the data do not need are removed. The
     image must be cleaned deeply: emission at the dirty beam's scale has the wrong flux.
 
     Parameters
@@ -162,7 +141,7 @@ def build_sky_model(
     Returns
     -------
     SkyModel
-        ``plane()`` draws it in Jy/pixel.
+        Its ``components`` are points and Gaussians, and ``plane()`` draws them in Jy/pixel.
 
     Examples
     --------
@@ -171,45 +150,17 @@ def build_sky_model(
     0.12
     """
     image.check_grid(physical.masks.size, "sources")
-    cores = cores_for(ncores)
     gaussians = fit.components
-    only_points = _are_only_points(sources, physical)
-    resolved = (physical.components.resolved | ~physical.has_gaussian_fit) & ~only_points
-    physical = replace(physical, has_gaussian_fit=physical.has_gaussian_fit | only_points)
-    compact = _compact_components(gaussians, sources, physical)
-    has_gaussian_fit = physical.has_gaussian_fit[compact.owner]
-    residual = subtract(
-        gaussians.gaussians[has_gaussian_fit],
-        map_planes(np.subtract, image.pixels, background.mean),
-        cores=cores,
-    )
-    diffuse = _diffuse_pixels(image, physical)
-    residual[diffuse.y.astype(int), diffuse.x.astype(int)] -= physical.surface
-    support = _support(
-        image, map_planes(np.divide, residual, background.rms), physical, resolved, cores
-    )
-    patches = merged([support], residual)  # neighbours are solved together
-    beams = image.geometry.beam_at(*patches.centres)
-    rms = background.average_over(patches).rms
-
-    def solve(n: int) -> Floats:
-        x0, y0, x1, y1 = patches.boxes[n]
-        mask = patches.mask(n)
-        return deconvolve(np.nan_to_num(residual[y0:y1, x0:x1]), mask, beams[n], rms[n])[mask]
-
-    flux = np.concatenate([np.empty(0), *in_threads(solve, range(len(patches)), cores)])
-    pixels = _pixel_components(patches, flux, support.id_at(patches.x, patches.y))
-    pixels = pixels.select(flux > 0).plus(diffuse)
-    # A diffuse source's bright parts are among both the deconvolved and the diffuse pixels, so
-    # the two are scaled together to the flux that was measured.
-    model_flux = np.bincount(pixels.owner, pixels.flux, len(physical))[pixels.owner]
-    scale = np.where(
-        physical.label[pixels.owner] == DIFFUSE,
-        physical.components.flux[pixels.owner] / model_flux,
-        1,
-    )
-    return SkyModel(
-        image.pixels.shape,
-        compact.select(has_gaussian_fit),
-        replace(pixels, flux=pixels.flux * scale).select(scale > 0),
-    )
+    is_lone = sources.code[sources.of_gaussian] == "S"
+    is_point = is_lone & ~gaussians.resolved
+    flux = gaussians.flux.copy()
+    flux[is_point] = point_fluxes(gaussians[is_lone])[is_point[is_lone]]
+    shape = np.where(is_point[:, None], 0.0, deconvolved(gaussians.shape, gaussians.beam))
+    owner = physical.of_source[sources.of_gaussian]
+    components = SkyComponents(flux, gaussians.x, gaussians.y, shape, owner)
+    if len(physical):
+        is_free = ~is_point & (flux > 0) & _are_measured(image, background, components)
+        found = image, background, fit, physical
+        fitted = _fit_components(*found, components, is_free, cores_for(ncores))
+        components = _with_diffuse_fluxes(components.select(~is_free).plus(fitted), physical)
+    return SkyModel(image.pixels.shape, components)

@@ -8,11 +8,12 @@ import numpy as np
 
 from hetufinder.core.arrays import Floats
 from hetufinder.core.jit import kernel, subkernel
-from hetufinder.sky.gaussians import FWHM_PER_SIGMA, ellipse_of
+from hetufinder.sky.gaussians import FWHM_PER_SIGMA, PEAK, add_gaussians, area_of, ellipse_of
 
 _TAPS = 8
 _FINEST_PX = 0.75  # spacing of the points that stand for a wide Gaussian
 _REACH_SIGMA = 4.5
+_LEAST_SAMPLED_SIGMA_PX = 0.85  # the samples of a Gaussian this wide sum to its flux within 3e-6
 _FLUX, _X, _Y, _SIGMA_MAJOR, _SIGMA_MINOR, _ANGLE = range(6)  # the columns that the kernel takes
 
 
@@ -27,7 +28,11 @@ def deposit(model: Floats, flux: Floats, x: Floats, y: Floats, shape: Floats) ->
     rows = np.column_stack(
         [flux, x, y, major / FWHM_PER_SIGMA, minor / FWHM_PER_SIGMA, np.deg2rad(angle)]
     )
-    _deposit(model, rows)
+    is_wide = rows[:, _SIGMA_MINOR] >= _LEAST_SAMPLED_SIGMA_PX
+    _deposit(model, rows[~is_wide])
+    sampled = np.column_stack([flux, x, y, shape])[is_wide]
+    sampled[:, PEAK] /= area_of(shape[is_wide])
+    add_gaussians(model, sampled, 0, 0)
 
 
 @subkernel

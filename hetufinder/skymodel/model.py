@@ -1,4 +1,4 @@
-"""The deconvolved sky: components for compact sources, pixels for the rest."""
+"""The deconvolved sky: points and Gaussians, and their images."""
 
 from __future__ import annotations
 
@@ -39,40 +39,60 @@ class SkyComponents:
             *(np.concatenate([getattr(self, n), getattr(other, n)]) for n in self.__slots__)
         )
 
+    def nearest_pixels(self, size: tuple[int, ...]) -> tuple[Ints, Ints]:
+        """Return the row and column, within an image of this size, nearest to each component."""
+        rows = np.rint(self.y).clip(0, size[0] - 1)
+        columns = np.rint(self.x).clip(0, size[1] - 1)
+        return rows.astype(int), columns.astype(int)
+
+    def plane(self, size: tuple[int, ...], like: Floats | None = None) -> Floats:
+        """Return the components in Jy/pixel, stored as the plane ``like`` is."""
+        plane = zeros_like(like, shape=size)
+        deposit(plane, self.flux, self.x, self.y, self.shape)
+        return plane
+
+
+@dataclass(frozen=True, slots=True)
+class ComponentSpectra:
+    """Spectra of the form ``flux * r ** (index + curvature * ln(r))``.
+
+    ``r`` is the frequency over the image's, and ``flux`` is in Jy.
+    """
+
+    flux: Floats
+    index: Floats
+    curvature: Floats
+
+    def flux_at(self, frequency_ratio: float) -> Floats:
+        return self.flux * frequency_ratio ** (
+            self.index + self.curvature * np.log(frequency_ratio)
+        )
+
+    def select(self, rows: Flags | Ints) -> ComponentSpectra:
+        return ComponentSpectra(self.flux[rows], self.index[rows], self.curvature[rows])
+
+    def summed(self, group: Ints) -> ComponentSpectra:
+        """Return the spectrum of each group. Power laws of different indices sum to a curve."""
+        flux = np.bincount(group, self.flux).astype(float)
+        share = self.flux / flux[group]
+        index = np.bincount(group, share * self.index).astype(float)
+        curvature = self.curvature + (self.index - index[group]) ** 2 / 2
+        return ComponentSpectra(flux, index, np.bincount(group, share * curvature).round(4))
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class SkyModel:
-    """The sky without the beam: points and Gaussians, and pixels of extended emission."""
+    """The sky without the beam, as points and Gaussians."""
 
     size: tuple[int, int]
-    compact: SkyComponents
-    pixels: SkyComponents  # positive points at pixel centres
-
-    def source_fluxes(self, count: int) -> Floats:
-        """Return the model's flux in Jy for each of ``count`` physical sources."""
-        components = self.compact.plus(self.pixels)
-        return np.bincount(components.owner, components.flux, count).astype(float)
-
-    def of_sources(self, wanted: Flags) -> SkyModel:
-        """Return the part of the model that belongs to the ``wanted`` physical sources."""
-        compact = self.compact.select(wanted[self.compact.owner])
-        pixels = self.pixels.select(wanted[self.pixels.owner])
-        return SkyModel(self.size, compact, pixels)
+    components: SkyComponents
 
     def __repr__(self) -> str:
-        return f"<SkyModel: {len(self.compact)} components and {len(self.pixels)} pixels>"
+        return f"<SkyModel: {len(self.components)} components>"
 
     def plane(self, like: Floats | None = None) -> Floats:
         """Return the model in Jy/pixel, stored as the plane ``like`` is."""
-        plane = zeros_like(like, shape=self.size)
-        compact = self.compact
-        np.add.at(
-            plane,
-            (self.pixels.y.astype(int), self.pixels.x.astype(int)),
-            self.pixels.flux.astype("f4"),
-        )
-        deposit(plane, compact.flux, compact.x, compact.y, compact.shape)
-        return plane
+        return self.components.plane(self.size, like)
 
 
 def subtract_restored_model(image: RadioImage, plane: Floats, cores: int = 1) -> Floats:

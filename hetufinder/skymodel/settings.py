@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from hetufinder.core.errors import InputError
 from hetufinder.core.fields import Checked, option
 from hetufinder.core.parsers import integer, number, text
 
@@ -18,13 +19,32 @@ class SkyModelSettings(Checked):
     max_components: int | None = option(
         None,
         integer(1),
-        "Budget of the text models; extended sources are thinned to fit. None thins them as far "
-        "as the noise hides it.",
+        "Budget of the models; components of one source are merged to fit. None keeps all "
+        "that the data need.",
     )
-    spectral_index: float = option(-0.8, number(-20, 20), "For sources without a measured one.")
+    spectral_index: float = option(
+        -0.8, number(-20, 20), "For sources too faint to show their own."
+    )
     target_flux: float | None = option(
         None,
         number(above=0),
-        "Also group the model into directions, about calibrators of this flux (needs LSMTool).",
+        "Also group the model into directions, about calibrators of this flux (needs LSMTool), "
+        "and tag those dE for Tigger.",
         "Jy",
     )
+    pbcor_image: str | None = option(
+        None,
+        text,
+        "The image's beam-corrected twin. Models of true flux are then written too.",
+        input_file="either",
+    )
+    pb_image: str | None = option(
+        None,
+        text,
+        "The primary beam's response, in place of pbcor_image.",
+        input_file="either",
+    )
+
+    def check(self) -> None:
+        if self.pbcor_image and self.pb_image:
+            raise InputError("pbcor_image and pb_image both give the primary beam. Keep one.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 
 from hetufinder.core.errors import InputError
 from hetufinder.core.fields import Values, from_options, options_of
+from hetufinder.measure.channel_beams import with_channel_beams
 from hetufinder.output.products import check_products, plan_products, product_settings
 from hetufinder.output.settings import ProductSettings
 from hetufinder.output.summary import RunLog
@@ -17,10 +18,14 @@ from hetufinder.output.writing import check_writable
 from hetufinder.pipeline.findings import Findings, Reading
 from hetufinder.pipeline.run import Progress, run_stages
 from hetufinder.pipeline.settings import FINDING_OPTIONS, IGNORED_PYBDSF_OPTIONS, Settings
+from hetufinder.read.series import names_image
+from hetufinder.sky.common_beam import at_common_beam
 from hetufinder.sky.image import RadioImage
 from hetufinder.skymodel.settings import SkyModelSettings
 from hetufinder.survey.settings import SpreadSettings
 from hetufinder.survey.tiles import network_on, read_whole_or_tiled
+
+_log = logging.getLogger(__name__)
 
 
 class Run(NamedTuple):
@@ -58,25 +63,36 @@ def model_file(
     values: Values, progress: Progress | None = None, written_later: Sequence[Path] = ()
 ) -> Run:
     """Do the task make_skymodel. A cube gives spectral indices unless that is turned off."""
-    from hetufinder.output.calibration import CalibrationModel, plan_sky_model
+    from hetufinder.output import calibration
 
     settings = Settings.from_values(values)
     wanted = from_options(SkyModelSettings, values)
     with _logged(values, settings) as log:
         image = _read(values, settings)
-        has_spectra = values.get("spectralindex_do", True) and image.cube.channels > 1
-        settings = settings.with_options({"spectralindex_do": has_spectra})
-        plan = plan_sky_model(image, settings, wanted, written_later)
+        calibration.check_modelled_image(image, settings)
+        primary_beam = calibration.read_primary_beam(image, settings, wanted)
+        plan = calibration.plan_sky_model(image, settings, wanted, primary_beam, written_later)
+        image = with_channel_beams(image, settings.spectra)
+        if settings.read.collapse_mode == "average":
+            image = at_common_beam(image)
+        # The model's own components get the spectra, so the catalogues need none.
+        fits_spectra = values.get("spectralindex_do", True) and image.cube.channels > 1
+        settings = settings.with_options({"spectralindex_do": False})
         findings = cast(Findings, run_stages(image, settings, progress))
     summary = log.finish(findings)
-    model = CalibrationModel(findings, wanted)
+    model = calibration.CalibrationModel(findings, wanted, fits_spectra, primary_beam)
     files = plan.write(model)
-    components = model.selection.components
-    summary.append(
-        f"{model.selection.wanted.sum()} sources as {len(components)} components, "
-        f"{components.flux.sum():.4g} Jy"
-    )
-    return Run(findings, files, summary)
+    components = model.apparent.components
+    outcome = [
+        f"{len(set(components.owner.tolist()))} sources as {len(components)} components, "
+        f"{model.apparent.spectra.flux.sum():.4g} Jy"
+    ]
+    for warning in model.warnings:
+        _log.warning("%s: %s", image.name, warning)
+        outcome.append(f"Warning: {warning}")
+    if model.warnings:
+        log.append(outcome)
+    return Run(findings, files, summary + outcome)
 
 
 def _read(values: Values, settings: Settings) -> RadioImage:
@@ -93,6 +109,6 @@ def _logged(values: Values, settings: Settings) -> Iterator[RunLog]:
     try:
         yield log
     except InputError as error:
-        if os.path.exists(path):  # noqa: PTH110 - Path.exists raises for a name that is too long
+        if names_image(path):
             log.append([f"Error: {error}"])
         raise

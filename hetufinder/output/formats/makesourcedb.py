@@ -18,6 +18,7 @@ from hetufinder.output.formats.model_rows import (
     patch_name,
     reference_frequency_hz,
     shape_cells,
+    spectrum_cell,
 )
 from hetufinder.output.formats.overlays import casa_position, decimals_for
 from hetufinder.output.settings import ContentSettings
@@ -85,7 +86,7 @@ def makesourcedb_lines(
             fluxes = (row.flux_jy, *row.polarised_jy) if has_polarisation else (row.flux_jy,)
             cells += [f"{flux:.6e}" if flux else "0.0" for flux in fluxes]
             cells += shape_cells(row, row.pa_deg if is_absolute else row.plane_pa_deg)
-            cells += [frequency, f"[{row.spectral_index:.4g}]"]
+            cells += [frequency, spectrum_cell(row)]
             yield ", ".join([*cells, "true"] if is_absolute else cells)
 
 

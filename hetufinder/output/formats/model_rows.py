@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +34,7 @@ class ModelRow(NamedTuple):
     plane_pa_deg: float  # from north at the phase centre, in the plane of projection
     spectral_index: float
     polarised_jy: tuple[float, float, float] = (0.0, 0.0, 0.0)  # Q, U and V
+    curvature: float = 0.0  # the index grows by this times ln(frequency / reference frequency)
 
     @property
     def kind(self) -> str:
@@ -65,6 +68,18 @@ def drawable_axes(major_deg: Floats, minor_deg: Floats, geometry: Geometry) -> l
     return [np.maximum(major_deg, least_deg), np.maximum(minor_deg, least_deg)]
 
 
+def _reference_over_mean_flux(catalogue: Catalogue) -> Floats:
+    """Return each Gaussian's flux at the image's frequency, over its flux in the averaged image."""
+    image = catalogue.findings.image
+    found = catalogue.findings.measurement
+    usual = 1 / image.cube.band_mean(_USUAL_INDEX, reference_frequency_hz(image))
+    if not found.spectra:
+        return np.full(len(found.gaussians), usual)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = found.spectra["gaul"].reference_flux / found.gaussians.flux
+    return np.where(np.isfinite(ratio) & (ratio > 0), ratio, usual)
+
+
 def gaussian_rows(catalogue: Catalogue) -> list[ModelRow]:
     """Return the Gaussian list as a sky model."""
     geometry = catalogue.findings.image.geometry.in_j2000()
@@ -80,16 +95,19 @@ def gaussian_rows(catalogue: Catalogue) -> list[ModelRow]:
     else:
         major, minor, pa = (table[f"DC_{name}_img_plane"] for name in ("Maj", "Min", "PA"))
         plane_pa = pa
+    to_reference = _reference_over_mean_flux(catalogue)
     numbers = [
         table["RA"],
         table["DEC"],
-        table["Total_flux"],
+        table["Total_flux"] * to_reference,
         *drawable_axes(major, minor, geometry),
         pa,
         plane_pa,
         column("Spec_Indx", _USUAL_INDEX),
     ]
-    polarised = zip(*(column(f"Total_{name}", 0).tolist() for name in "QUV"), strict=True)
+    polarised = zip(
+        *((column(f"Total_{name}", 0) * to_reference).tolist() for name in "QUV"), strict=True
+    )
     names = catalogue.names(catalogue.options.srcroot)
     return list(map(ModelRow, names, *(values.tolist() for values in numbers), polarised))
 
@@ -100,6 +118,7 @@ def component_rows(
     """Return the components of ``make_skymodel``. With ``in_plane`` their axes are projected."""
     geometry = image.geometry.in_j2000()
     components = selection.components
+    spectra = selection.spectra
     x = components.x
     y = components.y
     major, minor, pa = ellipse_of(transformed(components.shape, geometry.jacobian(x, y)))
@@ -108,14 +127,26 @@ def component_rows(
         axes = drawable_axes(plane_major, plane_minor, geometry)
     else:
         axes = drawable_axes(major, minor, geometry)
-    numbers = [*geometry.to_sky(x, y), components.flux, *axes, pa, plane_pa, selection.index]
+    numbers = [*geometry.to_sky(x, y), spectra.flux, *axes, pa, plane_pa, spectra.index]
     owners = components.owner.tolist()
     names = [f"{patch_name(image, owner)}_c{n}" for n, owner in enumerate(owners)]
-    return list(map(ModelRow, names, *(values.tolist() for values in numbers)))
+    unpolarised = repeat((0.0, 0.0, 0.0))
+    columns = (values.tolist() for values in numbers)
+    return list(map(ModelRow, names, *columns, unpolarised, spectra.curvature.tolist()))
 
 
 def patch_name(image: RadioImage, physical_source: int) -> str:
     return f"{as_token(image.base)}_h{physical_source + 1}"
+
+
+def spectrum_cell(row: ModelRow) -> str:
+    """Return the terms of the spectrum as DP3 and WSClean take them, in powers of log10."""
+    terms = (
+        [row.spectral_index, row.curvature * math.log(10)]
+        if row.curvature
+        else [row.spectral_index]
+    )
+    return f"[{','.join(f'{term:.4g}' for term in terms)}]"
 
 
 def shape_cells(row: ModelRow, pa_deg: float) -> list[str]:

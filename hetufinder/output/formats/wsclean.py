@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hetufinder.output.formats.model_rows import component_rows, reference_frequency_hz, shape_cells
+from hetufinder.output.formats.model_rows import (
+    component_rows,
+    reference_frequency_hz,
+    shape_cells,
+    spectrum_cell,
+)
 from hetufinder.output.formats.overlays import casa_position, decimals_for
 from hetufinder.sky.image import RadioImage
 from hetufinder.skymodel.selection import Selection
@@ -19,6 +24,6 @@ def wsclean_lines(image: RadioImage, selection: Selection) -> Iterator[str]:
     )
     for row in component_rows(image, selection, in_plane=True):
         place = casa_position(row.ra_deg, row.dec_deg, decimals=decimals)
-        spectrum = [f"{row.flux_jy:.7g}", f"[{row.spectral_index:.4g}]", "true", frequency]
+        spectrum = [f"{row.flux_jy:.7g}", spectrum_cell(row), "true", frequency]
         shape = shape_cells(row, row.plane_pa_deg) if row.major_deg else ["", "", ""]
         yield ",".join([row.name, row.kind, *place, *spectrum, *shape])
