@@ -41,8 +41,8 @@ def column(name, ms="obs.ms", put=None):
         return rows.getcol(name) if put is None else rows.putcol(name, put)
 
 
-def make_ms(seed, ms="obs.ms", antennas=26, times=60):
-    """Eight hours on one channel, with baselines up to 6 km."""
+def make_ms(seed, ms="obs.ms", antennas=26, times=60, hertz=(HZ,)):
+    """Eight hours on some channels, with baselines up to 6 km."""
     from casacore import tables
 
     rng, direction = np.random.default_rng(seed), np.radians([[RA_DEG, DEC_DEG]])
@@ -63,7 +63,9 @@ def make_ms(seed, ms="obs.ms", antennas=26, times=60):
     axes = np.stack([u, -sin * out + [0, 0, cos], cos * out + [0, 0, sin]], axis=1)
     uvw = np.einsum("tij,bj->tbi", axes, xyz[second] - xyz[first]).reshape(-1, 3)
 
-    shape = {"ndim": 2, "shape": [1, 4]}
+    channels = len(hertz)
+    width_hz = hertz[1] - hertz[0] if channels > 1 else 1e5
+    shape = {"ndim": 2, "shape": [channels, 4]}
     extra = [
         tables.makearrcoldesc("DATA", 0j, valuetype="complex", **shape),
         tables.makearrcoldesc("WEIGHT_SPECTRUM", 0.0, valuetype="float", **shape),
@@ -80,9 +82,9 @@ def make_ms(seed, ms="obs.ms", antennas=26, times=60):
         | {name: np.full(count, 480.0) for name in ("INTERVAL", "EXPOSURE")}
         | {name: np.ones((count, 4), "f4") for name in ("WEIGHT", "SIGMA")}
         | {
-            "DATA": np.zeros((count, 1, 4), "c8"),
-            "FLAG": np.zeros((count, 1, 4), bool),
-            "WEIGHT_SPECTRUM": np.ones((count, 1, 4), "f4"),
+            "DATA": np.zeros((count, channels, 4), "c8"),
+            "FLAG": np.zeros((count, channels, 4), bool),
+            "WEIGHT_SPECTRUM": np.ones((count, channels, 4), "f4"),
         },
         "ANTENNA": {
             "NAME": [f"A{n}" for n in range(antennas)],
@@ -92,13 +94,14 @@ def make_ms(seed, ms="obs.ms", antennas=26, times=60):
         "FIELD": {f"{name}_DIR": direction[None] for name in ("PHASE", "DELAY", "REFERENCE")}
         | {"NAME": ["field"]},
         "SPECTRAL_WINDOW": {
-            name: np.full((1, 1), 1e5) for name in ("CHAN_WIDTH", "EFFECTIVE_BW", "RESOLUTION")
+            name: np.full((1, channels), width_hz)
+            for name in ("CHAN_WIDTH", "EFFECTIVE_BW", "RESOLUTION")
         }
         | {
-            "CHAN_FREQ": np.full((1, 1), HZ),
+            "CHAN_FREQ": np.array([hertz]),
             "REF_FREQUENCY": [HZ],
-            "NUM_CHAN": [1],
-            "TOTAL_BANDWIDTH": [1e5],
+            "NUM_CHAN": [channels],
+            "TOTAL_BANDWIDTH": [channels * width_hz],
             "MEAS_FREQ_REF": [5],
         },
         "POLARIZATION": {
@@ -117,11 +120,11 @@ def make_ms(seed, ms="obs.ms", antennas=26, times=60):
                 rows.putcol(key, values)
 
 
-def visibilities(parts, ms="obs.ms"):
+def visibilities(parts, ms="obs.ms", hertz=HZ):
     """Of Gaussians (x, y, Jy, (major, minor, angle)) on the pixel grid, from the formula."""
     from skies import covariance
 
-    u, v, w = column("UVW", ms).T * HZ / 299792458
+    u, v, w = column("UVW", ms).T * hertz / 299792458
     pixel, total = np.radians(PIXEL_ARCSEC / 3600), np.zeros(len(u), complex)
     for x, y, flux, *shape in parts:
         east, north = -(x - SIZE // 2) * pixel, (y - SIZE // 2) * pixel
@@ -137,12 +140,19 @@ def visibilities(parts, ms="obs.ms"):
     return total
 
 
+def baseline_gains(gains):
+    return gains[column("ANTENNA1")] * gains[column("ANTENNA2")].conj()
+
+
 def observe(truth, noise_jy, seed, gains=None):
+    """`truth` has a value for each row, or for each row and channel."""
     rng = np.random.default_rng(seed)
+    truth = truth.reshape(len(truth), -1, 1)
     if gains is not None:
-        truth = truth * gains[column("ANTENNA1")] * gains[column("ANTENNA2")].conj()
-    noise = noise_jy * (rng.normal(size=(len(truth), 4)) + 1j * rng.normal(size=(len(truth), 4)))
-    column("DATA", put=(truth[:, None] * [1, 0, 0, 1] + noise)[:, None].astype("c8"))
+        truth = truth * baseline_gains(gains)[:, None, None]
+    size = (*truth.shape[:2], 4)
+    noise = noise_jy * (rng.normal(size=size) + 1j * rng.normal(size=size))
+    column("DATA", put=(truth * [1, 0, 0, 1] + noise).astype("c8"))
 
 
 GRID = ("-size", SIZE, SIZE, "-scale", f"{PIXEL_ARCSEC}asec", "-use-wgridder", "-j", 2, "-quiet")
@@ -164,14 +174,24 @@ def image(name="obs", *more):
     return f"{name}-image.fits"
 
 
-def by_wsclean(prefix):
-    call("wsclean", "-predict", *GRID, "-name", prefix, "obs.ms")
-    return column("MODEL_DATA")[:, 0, 0]
+def by_wsclean(prefix, *more):
+    call("wsclean", "-predict", *GRID, "-name", prefix, *more, "obs.ms")
+    return column("MODEL_DATA")[..., 0].squeeze()
 
 
 def by_dp3(model):
     dp3("steps=[predict]", f"predict.sourcedb={model}", "msout.datacolumn=PREDICTED")
-    return column("PREDICTED")[:, 0, 0]
+    return column("PREDICTED")[..., 0].squeeze()
+
+
+def calibrated(model):
+    """The data after DP3 has solved and applied one gain for each antenna and channel."""
+    solve = ("mode=scalar", "solint=0", "nchan=1", "directions=[[*]]", "h5parm=g.h5")
+    solve += ("maxiter=300", "tolerance=1e-6", f"sourcedb={model}")
+    dp3("steps=[ddecal]", *(f"ddecal.{word}" for word in solve))
+    apply = ("parmdb=g.h5", "steps=[a,p]", "a.correction=amplitude000", "p.correction=phase000")
+    dp3("steps=[applycal]", "msout.datacolumn=SOLVED", *(f"applycal.{word}" for word in apply))
+    return column("SOLVED")[..., 0].squeeze()
 
 
 def galaxy_field(seed):

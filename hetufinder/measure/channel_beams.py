@@ -1,7 +1,7 @@
-"""The beams of a cube's channels, where the header gives only one.
+"""The beams of a cube's channels, which must be known and matched before spectra are measured.
 
-Such a header does not say whether the channels share the beam or scale it as 1/frequency, and the
-wrong guess shifts every flux and every index. The widths of the bright compact sources tell.
+A header with one beam does not say whether the channels share it or scale it as 1/frequency, and
+the wrong guess shifts every flux and every index. The widths of the bright compact sources tell.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import numpy as np
 from hetufinder.core.arrays import Floats, Ints
 from hetufinder.measure.settings import SpectrumSettings
 from hetufinder.sky.beam import mean_beam
+from hetufinder.sky.common_beam import at_common_beam
 from hetufinder.sky.cube import quick_rms
 from hetufinder.sky.flood import connected
 from hetufinder.sky.gaussians import area_of, heights_at
@@ -76,7 +77,7 @@ def _beam_shrinks(image: RadioImage, channels: Ints, beam_areas: Floats) -> bool
     return change > max(expected / 2, _SIGNIFICANT_SIGMA / math.sqrt(weights.sum()))
 
 
-def with_channel_beams(image: RadioImage, settings: SpectrumSettings) -> RadioImage:
+def _with_derived_beams(image: RadioImage, settings: SpectrumSettings) -> RadioImage:
     """Return the image with its beam scaled from the first channel's, if the sources show that."""
     cube = image.cube
     channels = np.setdiff1d(np.arange(cube.channels), settings.flagchan_list)
@@ -92,3 +93,11 @@ def with_channel_beams(image: RadioImage, settings: SpectrumSettings) -> RadioIm
         geometry=replace(image.geometry, beam=beam),
         cube=replace(cube, beams=beams, lists_beams=True),
     )
+
+
+def with_matched_channels(
+    image: RadioImage, settings: SpectrumSettings, collapse_mode: str
+) -> RadioImage:
+    """Return the image with each channel's true beam. A mean of channels is made at one beam."""
+    image = _with_derived_beams(image, settings)
+    return at_common_beam(image) if collapse_mode == "average" else image

@@ -13,14 +13,11 @@ from hetufinder.measure.components import Components
 from hetufinder.measure.forced import PATCH_FWHM, forced_fluxes
 from hetufinder.measure.settings import SpectrumSettings
 from hetufinder.sky.cube import Cube, quick_rms
-from hetufinder.sky.gaussians import area_of
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.pixel_sets import PixelSets
 
 _MAX_RMS_OVER_MEDIAN = 3.0  # a noisier channel is dropped under flagchan_rms
 _MAX_INDEX = 20.0
-_USUAL_INDEX = -0.7
-_SHARPNESS = 3  # least squares has 2, and the fit's Laplacian weights add 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +65,7 @@ def power_laws(frequency_hz: Floats, flux: Floats, error: Floats) -> tuple[Float
     weight = np.nan_to_num(error**-2.0)
     flux = np.nan_to_num(flux)
     log_frequency = np.log(frequency_hz / np.median(frequency_hz))
-    index = np.full(len(flux), _USUAL_INDEX)
+    index = np.full(len(flux), -0.7)
     with np.errstate(divide="ignore", invalid="ignore"):
         for _ in range(30):
             power_law = np.exp(index[:, None] * log_frequency)
@@ -135,22 +132,6 @@ def quiet_channels(rms: dict[int, float], settings: SpectrumSettings) -> list[in
     return [channel for channel in rms if rms[channel] <= limit]
 
 
-def _with_own_beams(image: RadioImage, gaussians: Components, index: Floats) -> Components:
-    """Return the Gaussians, each with the beam that the averaged image has for its spectrum.
-
-    A channel counts for more in a fit where the source is brighter and the beam is sharper.
-    """
-    cube = image.cube
-    assert cube.frequencies_hz is not None
-    channels = {n: beam for n in cube.weights if (beam := cube.beams[n])}
-    beams = np.array([replace(image.geometry, beam=beam).beam_px for beam in channels.values()])
-    change = beams - image.geometry.beam_px
-    ratios = cube.frequencies_hz[list(channels)] / cube.frequencies_hz[0]
-    brightness = cube.band_weights[list(channels)] * area_of(beams) * ratios ** index[:, None]
-    weights = brightness / area_of(2 * gaussians.shape[:, None] + change).clip(1e-3) ** _SHARPNESS
-    return replace(gaussians, beam=gaussians.beam + weights @ change / weights.sum(axis=1)[:, None])
-
-
 def measure_spectra(
     image: RadioImage,
     islands: PixelSets,
@@ -161,39 +142,31 @@ def measure_spectra(
 ) -> tuple[Spectra, Spectra]:
     """Return the spectra of the Gaussians, and those of the sources.
 
-    Where the channels' beams differ, a Gaussian's deconvolved size depends on its spectrum, and
-    its spectrum on that size. So the channels are fitted twice.
+    The image should have been through `with_matched_channels` before the Gaussians were fitted.
     """
     cube = image.cube
     frequency_hz = channel_frequencies_of(cube, settings)
     patches, _ = islands.dilate(image.pixels, image.geometry.beam_px, PATCH_FWHM)
+    units = np.arange(len(gaussians)), source_of
+    tables = [np.full((2, unit.max(initial=-1) + 1, cube.channels), np.nan) for unit in units]
+    rms = {}
+    for channel in sorted(set(range(cube.channels)) - set(settings.flagchan_list)):
+        pixels = cube.read_plane(channel, "I")
+        beam = cube.beams[channel]
+        level = quick_rms(pixels)
+        if beam is None or not level > 0:
+            continue
+        rms[channel] = level
+        plane = image.changed(pixels=pixels, geometry=replace(image.geometry, beam=beam))
+        noise = background.of_plane(plane)
+        for unit, table in zip(units, tables, strict=True):
+            fluxes = forced_fluxes(plane, noise, patches, gaussians, unit).fluxes
+            table[:, :, channel] = fluxes.value, fluxes.error
 
-    def fit_channels(shapes: Components, *units: Ints) -> list[Spectra]:
-        """Return the spectra for each way of gathering the Gaussians into units."""
-        tables = [np.full((2, unit.max(initial=-1) + 1, cube.channels), np.nan) for unit in units]
-        rms = {}
-        for channel in sorted(set(range(cube.channels)) - set(settings.flagchan_list)):
-            pixels = cube.read_plane(channel, "I")
-            beam = cube.beams[channel]
-            level = quick_rms(pixels)
-            if beam is None or not level > 0:
-                continue
-            rms[channel] = level
-            plane = image.changed(pixels=pixels, geometry=replace(image.geometry, beam=beam))
-            noise = background.of_plane(plane)
-            for unit, table in zip(units, tables, strict=True):
-                fluxes = forced_fluxes(plane, noise, patches, shapes, unit).fluxes
-                table[:, :, channel] = fluxes.value, fluxes.error
-        is_kept = np.isin(np.arange(cube.channels), quiet_channels(rms, settings))
-        reference_hz = image.frequency_hz or frequency_hz[0]
-        kept = [np.where(is_kept, table, np.nan) for table in tables]
-        return [
-            _fit_spectra(frequency_hz, reference_hz, flux, error, settings) for flux, error in kept
-        ]
-
-    if len({cube.beams[n] for n in cube.weights}) > 1:
-        (first,) = fit_channels(gaussians, source_of)
-        index = np.where(first.index_error < 1, first.index, _USUAL_INDEX)
-        gaussians = _with_own_beams(image, gaussians, index[source_of])
-    of_gaussians, of_sources = fit_channels(gaussians, np.arange(len(gaussians)), source_of)
+    is_kept = np.isin(np.arange(cube.channels), quiet_channels(rms, settings))
+    reference_hz = image.frequency_hz or frequency_hz[0]
+    of_gaussians, of_sources = (
+        _fit_spectra(frequency_hz, reference_hz, flux, error, settings)
+        for flux, error in (np.where(is_kept, table, np.nan) for table in tables)
+    )
     return of_gaussians, of_sources

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +46,7 @@ class PrimaryBeam(NamedTuple):
 
     cube: Cube
     files: tuple[Path, ...]
+    flat_cube: Cube  # the image's own planes, as they were read
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,11 @@ class CalibrationModel:
         components = self._chosen.components
         if self.primary_beam is None:
             return np.ones((1, len(components)))
-        responses_of = responses_of_twin if self.settings.pbcor_image else responses_of_beam
-        return responses_of(self.findings.image, components, self.primary_beam.cube)
+        image = self.findings.image
+        cube, _, flat_cube = self.primary_beam
+        if self.settings.pbcor_image:
+            return responses_of_twin(image, components, flat_cube, cube)
+        return responses_of_beam(image, components, cube)
 
     @cached_property
     def _has_response(self) -> Flags:
@@ -188,7 +192,9 @@ def read_primary_beam(
     if not names_image(path) and names_image(beside):
         path = beside
     is_twin = role == "pbcor_image"
-    return PrimaryBeam(*read_beam_cube(path, image, settings.read, role, is_twin=is_twin))
+    return PrimaryBeam(
+        *read_beam_cube(path, image, settings.read, role, is_twin=is_twin), image.cube
+    )
 
 
 def _writers_of_sky(channels: int, *, is_true: bool, has_directions: bool) -> dict[str, Writer]:
@@ -269,12 +275,10 @@ def _write_channel_model(
     cube = image.cube
     ratio = model.frequency_ratios[channel]
     plane = model.sky(is_true=is_true).at(ratio).plane(image.pixels.shape, image.pixels)
-    beam = cube.beams[channel] or image.geometry.beam
     width_hz = cube.channel_widths_hz[channel] if cube.channel_widths_hz else cube.channel_width_hz
     of_channel = image.changed(
-        geometry=replace(image.geometry, beam=beam),
         frequency_hz=float(ratio * reference_frequency_hz(image)),
-        cube=Cube(cube.read_plane, (beam,), {0: 1.0}, channel_width_hz=width_hz),
+        cube=Cube(cube.read_plane, (image.geometry.beam,), {0: 1.0}, channel_width_hz=width_hz),
     )
     write_plane(draft, of_channel, plane, "sky_model", _FULL_SIZE)
 

@@ -15,7 +15,7 @@ import numpy as np
 from hetufinder.core.arrays import Floats
 from hetufinder.core.planes import for_bands, map_planes, zeros_like
 from hetufinder.sky.beam import Beam
-from hetufinder.sky.cube import Cube, WeightedMean
+from hetufinder.sky.cube import Cube
 from hetufinder.sky.gaussians import area_of
 from hetufinder.sky.image import RadioImage
 
@@ -78,13 +78,23 @@ def at_common_beam(image: RadioImage) -> RadioImage:
     is_one_beam = geometry.beam.area_sr < _SAME_AREA * min(one.area_sr for one in beams.values())
     if is_one_beam and len(beams) == len(cube.weights):
         return image
-    mean = WeightedMean()
-    for channel, beam in beams.items():
-        own_px = replace(geometry, beam=beam).beam_px
+
+    def read_plane(channel: int, stokes: str) -> Floats:
+        plane = cube.read_plane(channel, stokes)
+        if channel not in beams:
+            return plane
+        own_px = replace(geometry, beam=beams[channel]).beam_px
         gain = geometry.beam_area_px / float(area_of(own_px))
-        plane = _convolved(cube.read_plane(channel, "I"), geometry.beam_px - own_px, gain)
-        mean.add(plane, cube.weights[channel])
-    pixels = mean.result()
+        return _convolved(plane, geometry.beam_px - own_px, gain)
+
+    matched = replace(
+        cube,
+        read_plane=read_plane,
+        beams=tuple(geometry.beam if n in beams else beam for n, beam in enumerate(cube.beams)),
+        weights={channel: cube.weights[channel] for channel in beams},
+    )
+    pixels = matched.average("I")
     map_planes(lambda new, old: new + 0 * old, pixels, image.pixels, out=pixels)
-    cube = replace(cube, weights={channel: cube.weights[channel] for channel in beams})
-    return image.changed(pixels=pixels, geometry=geometry, cube=cube)
+    note = f"{len(beams)} of the {cube.channels} channels were convolved to one beam and averaged."
+    origin = replace(image.origin, notes=(*image.origin.notes, note))
+    return image.changed(pixels=pixels, geometry=geometry, cube=matched, origin=origin)

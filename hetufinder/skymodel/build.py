@@ -8,7 +8,7 @@ import numpy as np
 
 from hetufinder.associate.physical import PhysicalSources
 from hetufinder.core.arguments import checks_arguments
-from hetufinder.core.arrays import Flags
+from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.core.planes import map_planes
 from hetufinder.core.threads import cores_for
 from hetufinder.detect.background import Background
@@ -21,7 +21,7 @@ from hetufinder.sky.image import RadioImage
 from hetufinder.skymodel.growth import Search, grow, prune
 from hetufinder.skymodel.mixture import Mixture, restored
 from hetufinder.skymodel.model import SkyComponents, SkyModel
-from hetufinder.skymodel.points import point_fluxes
+from hetufinder.skymodel.points import MAX_SMEARED_BEAMS, point_fluxes
 from hetufinder.skymodel.refit import IS_POINT, SUM
 from hetufinder.skymodel.scales import measure_scales
 
@@ -60,6 +60,16 @@ def _with_diffuse_fluxes(components: SkyComponents, physical: PhysicalSources) -
     return replace(components, flux=components.flux * scale).select(scale > 0)
 
 
+def _are_extended(rows: Floats, owner: Ints, beams: Floats, catalogue_owner: Ints) -> Flags:
+    """Return which sources may have faint parts: all but points and lone, barely resolved ones."""
+    gaussian_counts = np.bincount(catalogue_owner, minlength=owner.max() + 1)
+    is_resolved = (rows[:, SUM] > 0) & (rows[:, IS_POINT] == 0)
+    is_wide = area_of(rows[:, SHAPE] + beams) > MAX_SMEARED_BEAMS * area_of(beams)
+    is_extended = gaussian_counts == 0
+    is_extended[owner[is_resolved & (is_wide | (gaussian_counts[owner] > 1))]] = True
+    return is_extended
+
+
 def _fit_components(
     image: RadioImage,
     background: Background,
@@ -67,9 +77,13 @@ def _fit_components(
     physical: PhysicalSources,
     catalogue: SkyComponents,
     is_free: Flags,
+    is_lone: Flags,
     cores: int,
 ) -> SkyComponents:
-    """Return the components that take the place of the catalogue's free Gaussians."""
+    """Return the components that take the place of the catalogue's free Gaussians.
+
+    A lone Gaussian stays as it is, unless a component is added beside it.
+    """
     geometry = image.geometry
     gaussians = fit.components
     # A new component descends from its source's row, which has the beam of one of its Gaussians.
@@ -88,23 +102,20 @@ def _fit_components(
 
     scales = measure_scales(residual, background.rms, geometry.beam_px)
     mixture = Mixture(image, residual, background.rms, scales, beams, rows)
-    prune(mixture, origins.owner)
-    is_extended = np.bincount(catalogue.owner, minlength=len(physical)) == 0
-    is_wide = (mixture.rows[:, SUM] > 0) & (mixture.rows[:, IS_POINT] == 0)
-    is_extended[origins.owner[is_wide]] = True
+    prune(mixture, len(physical) + np.flatnonzero(~is_lone[is_free]), origins.owner)
     search = Search(
         pixels=image.pixels,
         residual=residual,
         rms=background.rms,
         scales=scales,
         masks=physical.masks,
-        is_extended=is_extended,
+        is_extended=_are_extended(mixture.rows, origins.owner, beams, catalogue.owner),
         thresh_pix=fit.islands.thresh_pix,
         beam_px=geometry.beam_major_px,
         cores=cores,
     )
     grow(mixture, search)
-    prune(mixture, origins.owner)
+    prune(mixture, mixture.grown, origins.owner)
 
     rows = mixture.rows
     flux = rows[:, SUM] / sum_per_jy[mixture.origin]
@@ -161,6 +172,6 @@ def build_sky_model(
     if len(physical):
         is_free = ~is_point & (flux > 0) & _are_measured(image, background, components)
         found = image, background, fit, physical
-        fitted = _fit_components(*found, components, is_free, cores_for(ncores))
+        fitted = _fit_components(*found, components, is_free, is_lone, cores_for(ncores))
         components = _with_diffuse_fluxes(components.select(~is_free).plus(fitted), physical)
     return SkyModel(image.pixels.shape, components)

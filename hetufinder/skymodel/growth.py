@@ -14,12 +14,13 @@ from hetufinder.sky.gaussians import FWHM_PER_SIGMA, SHAPE, X, Y
 from hetufinder.sky.pixel_sets import PixelSets
 from hetufinder.skymodel.mixture import SHAPE_CHI2, Mixture, needed_chi2
 from hetufinder.skymodel.refit import COLUMNS, SUM
-from hetufinder.skymodel.scales import ROUND, Scale
+from hetufinder.skymodel.scales import ROUND, Peaks, Scale
 
-_TRIAL_SHARE = 0.7  # a round trial component is fitted if it has this share of the needed sigmas
+_TRIAL_SHARE = 0.6  # a round trial component is fitted if it has this share of the needed sigmas
 _MAX_GAP_BEAMS = 25  # between a component and its source
 _MAX_GAP_WIDTHS = 4  # the same, in the component's own restored widths
 _LEAST_WIDTH_BY_A_POINT = 2  # beams; anything narrower is the catalogue's to find or to reject
+_LEAST_THRESH_PIX = 5.0
 _MAX_ROUNDS = 60
 
 
@@ -53,39 +54,45 @@ class Search:
         margin_px = self.beam_px + FWHM_PER_SIGMA * np.sqrt(scale.filter_variance)
         return scale.tiles_under(boxes, self.masks.size, margin_px)
 
-    def needs(self, scale: Scale, x: Ints, y: Ints) -> tuple[Floats, Ints]:
-        """Return the chi-squared that a component at each place must gain, and its source.
+    def _needs(self, scale: Scale, peaks: Peaks) -> tuple[Floats, Ints]:
+        """Return the chi-squared that a component at each peak must gain, and its source.
 
         The need rises with the distance from an extended source, as the number of places does at
-        which noise could have made such a peak.
+        which noise could have made such a peak. It is infinite for a peak that is out of reach.
         """
+        x = peaks.x
+        y = peaks.y
         reach_px = self._reach_px(scale)
+        area_beams = 1 + scale.width_beams**2
+        hoped_chi2 = (peaks.sigmas / _TRIAL_SHARE) ** 2
+        brightness = (self.pixels[y, x] - self.residual[y, x]) / self.rms[y, x]
+        on_source = needed_chi2(brightness, area_beams, scale.excess)
+        anywhere = max(self.thresh_pix, _LEAST_THRESH_PIX) ** 2 + SHAPE_CHI2
         needed = np.full(len(x), np.inf)
         owner = np.zeros(len(x), int)
         if scale.width_beams >= _LEAST_WIDTH_BY_A_POINT:
-            owner, gap_px = self.masks.nearest(x, y)
-            needed[gap_px < reach_px] = self.thresh_pix**2 + SHAPE_CHI2
+            high = np.flatnonzero(hoped_chi2 > anywhere)
+            owner[high], gap_px = self.masks.nearest(x[high], y[high])
+            needed[high[gap_px < reach_px]] = anywhere
         if self.is_extended.any():
-            extended, gap_px = self._extended_masks.nearest(x, y)
-            gap_widths = gap_px / self.beam_px / np.hypot(scale.width_beams, 1)
-            snr = (self.pixels[y, x] - self.residual[y, x]) / self.rms[y, x]
-            by_extended = needed_chi2(snr, 1 + scale.width_beams**2) + 2 * np.log1p(gap_widths**2)
-            is_less = (gap_px < reach_px) & (by_extended < needed)
-            needed[is_less] = by_extended[is_less]
-            owner[is_less] = np.flatnonzero(self.is_extended)[extended[is_less]]
-        return needed, owner
+            high = np.flatnonzero(hoped_chi2 > on_source)
+            extended, gap_px = self._extended_masks.nearest(x[high], y[high])
+            nearby = on_source[high] + 2 * np.log1p((gap_px / self.beam_px) ** 2 / area_beams)
+            is_less = (gap_px < reach_px) & (nearby < needed[high])
+            needed[high[is_less]] = nearby[is_less]
+            owner[high[is_less]] = np.flatnonzero(self.is_extended)[extended[is_less]]
+        return np.where(hoped_chi2 > needed, needed, np.inf), owner
 
     def trials(self, scale: Scale, tiles: Ints) -> tuple[Floats, Floats, Floats, Ints]:
         """Return trial components at the peaks, their sigmas, needed chi-squared and sources."""
-        least_sigmas = _TRIAL_SHARE * np.sqrt(needed_chi2(np.array(np.inf), 1))
-        peaks = scale.peaks(self.residual, self.rms, tiles, least_sigmas)
-        needed, owner = self.needs(scale, peaks.x, peaks.y)
+        peaks = scale.peaks(self.residual, self.rms, tiles)
+        needed, owner = self._needs(scale, peaks)
         rows = np.zeros((len(needed), COLUMNS))
         rows[:, SUM] = peaks.flux_sum
         rows[:, X] = peaks.x
         rows[:, Y] = peaks.y
         rows[:, SHAPE] = scale.variance * ROUND
-        high = peaks.sigmas > _TRIAL_SHARE * np.sqrt(needed)
+        high = np.isfinite(needed)
         return rows[high], peaks.sigmas[high], needed[high], owner[high]
 
 
@@ -116,11 +123,11 @@ def grow(mixture: Mixture, search: Search) -> None:
         tiles = [search.tiles_near(scale, boxes) for scale in search.scales]
 
 
-def prune(mixture: Mixture, source_of_origin: Ints) -> None:
-    """Simplify the components, the faintest first. A source never loses its last component."""
+def prune(mixture: Mixture, wanted: Ints, source_of_origin: Ints) -> None:
+    """Simplify some components, the faintest first. A source never loses its last component."""
     source = source_of_origin[mixture.origin]
     counts = np.bincount(source, mixture.rows[:, SUM] > 0)
-    for n in np.argsort(mixture.rows[:, SUM], kind="stable").tolist():
+    for n in wanted[np.argsort(mixture.rows[wanted, SUM], kind="stable")].tolist():
         if mixture.rows[n, SUM]:
             mixture.simplify(n, may_remove=counts[source[n]] > 1)
             counts[source[n]] -= mixture.rows[n, SUM] == 0

@@ -23,22 +23,23 @@ _MAX_NEIGHBOURS = 8
 _LEAST_CORRELATION = 0.05  # of two components' weights, for them to be fitted together
 _MAX_AREA_RATIO = 50.0  # a much wider neighbour is costly to refit, and would hardly change
 _TOLERANCE_CHI2 = 0.1
-_PARAMETER_CHI2 = 2.0
-_EMPTY_SKY_CHI2 = 3.5**2
-SHAPE_CHI2 = 3 * _PARAMETER_CHI2  # what a Gaussian must gain over a point
+_ON_EMISSION_CHI2 = 2.0**2
+_EMPTY_SKY_CHI2 = 3.0**2
+SHAPE_CHI2 = 6.0  # what a Gaussian must gain over a point: Akaike's 2 for each parameter
 _MAX_POINT_BEAMS = 1.0  # a component of more variance than this is not tried as a point
 _FIDELITY = 2e-3  # no image is right to a smaller share of its local brightness
 
 
-def needed_chi2(brightness_sigma: Floats, area_beams: float) -> Floats:
+def needed_chi2(brightness_sigma: Floats, area_beams: float, excess: float) -> Floats:
     """Return what a component of this area must gain, where the rest of the model is this bright.
 
-    Few components in empty sky are real, so there a high significance is needed. Bright emission
-    nearly always has finer structure, so there it is enough that the component should lower the
-    model's error, which is Akaike's criterion.
+    Bright emission nearly always has finer structure, so little is asked of a component on it. Few
+    components in empty sky are real. There the need rises with the flux that noise can imitate,
+    since brighter emission is rarer, and more harmful if it is false.
     """
+    in_empty_sky = _EMPTY_SKY_CHI2 + 2 * math.log(area_beams * excess**2)
     emptiness = 1 / (1 + np.maximum(brightness_sigma, 0) / area_beams)
-    return _PARAMETER_CHI2 + (_EMPTY_SKY_CHI2 - _PARAMETER_CHI2) * emptiness
+    return _ON_EMISSION_CHI2 + (in_empty_sky - _ON_EMISSION_CHI2) * emptiness
 
 
 class Mixture:
@@ -69,6 +70,7 @@ class Mixture:
         self._origin = np.arange(len(rows))
         self._count = len(rows)
         self._changed: list[Floats] = []
+        self._grown: set[int] = set()
 
     @property
     def rows(self) -> Floats:
@@ -77,6 +79,11 @@ class Mixture:
     @property
     def origin(self) -> Ints:
         return self._origin[: self._count]
+
+    @property
+    def grown(self) -> Ints:
+        """The components that were added, and those that were refitted beside them."""
+        return np.array(sorted(self._grown), int)
 
     def take_changed_boxes(self) -> Floats:
         """Return boxes x0, y0, x1, y1 about the components that changed since the last call."""
@@ -104,7 +111,9 @@ class Mixture:
             if gain - gain_alone < needed * max(unit, self._chi2_unit(fitted[-1], origin)):
                 self._replace(members, alone)
                 return False
-        self._replace(np.append(members, self._new_row(origin)), fitted)
+        members = np.append(members, self._new_row(origin))
+        self._replace(members, fitted)
+        self._grown.update(members.tolist())
         return True
 
     def simplify(self, n: int, *, may_remove: bool) -> None:
@@ -139,22 +148,27 @@ class Mixture:
         weighting = self._beams[origin], self._blurs[origin]
         return refit(self._residual, self._rows[members], start, *weighting, _TOLERANCE_CHI2 * unit)
 
+    def _excess(self, row: Floats) -> float:
+        """Return the excess noise on a component's scale."""
+        variance = math.sqrt(max(row[XX] * row[YY] - row[XY] ** 2, 0))
+        return float(np.interp(variance, self._scale_variances, self._scale_excesses))
+
     def _chi2_unit(self, row: Floats, origin: int) -> float:
         """Return the weighted square of the residual that is one unit of chi-squared here."""
         x = round(row[X])
         y = round(row[Y])
-        variance = math.sqrt(max(row[XX] * row[YY] - row[XY] ** 2, 0))
-        excess = np.interp(variance, self._scale_variances, self._scale_excesses)
-        noise = math.hypot(excess * self._rms[y, x], _FIDELITY * self._pixels[y, x])
+        noise = math.hypot(self._excess(row) * self._rms[y, x], _FIDELITY * self._pixels[y, x])
         return noise**2 * self._beam_areas[origin]
 
     def _needed_chi2(self, n: int) -> float:
         row = self._rows[n]
         origin = self._origin[n]
         at = round(row[Y]), round(row[X])
-        area_px = area_of(row[SHAPE] + self._beams[origin])
+        xx, xy, yy = row[SHAPE] + self._beams[origin]
+        area_px = 2 * math.pi * math.sqrt(xx * yy - xy**2)
         others = self._pixels[at] - self._residual[at] - row[SUM] / area_px
-        return float(needed_chi2(others / self._rms[at], area_px / self._beam_areas[origin]))
+        area_beams = area_px / self._beam_areas[origin]
+        return float(needed_chi2(others / self._rms[at], area_beams, self._excess(row)))
 
     def _new_row(self, origin: int) -> int:
         if self._count == len(self._rows):

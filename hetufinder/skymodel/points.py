@@ -11,7 +11,7 @@ from hetufinder.measure.components import Components
 from hetufinder.sky.gaussians import area_of
 from hetufinder.sky.medians import weighted_median
 
-_MAX_SMEARED_BEAMS = 2.0  # a source of greater area says nothing about smearing
+MAX_SMEARED_BEAMS = 2.0  # a source of greater area says nothing about smearing
 _GROUP_SIZE = 64  # the fewest sources that a part of the image is judged by
 _SIGNIFICANT_SIGMA = 3.0
 _OWN_SCATTER = 0.05  # of ln(flux / point flux) among sources that are smeared alike
@@ -39,7 +39,7 @@ def point_fluxes(gaussians: Components) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         excess = np.log(gaussians.flux / flux)
         error = np.sqrt(np.abs(gaussians.flux_error**2 - gaussians.point_flux_error**2)) / flux
-    is_small = area_of(gaussians.shape) < _MAX_SMEARED_BEAMS * area_of(gaussians.beam)
+    is_small = area_of(gaussians.shape) < MAX_SMEARED_BEAMS * area_of(gaussians.beam)
     usable = np.flatnonzero(is_small & np.isfinite(excess + error) & (flux > 0))
     for group in _groups(gaussians.x, gaussians.y, usable) if len(usable) else ():
         weights = 1 / (error[group] ** 2 + _OWN_SCATTER**2)

@@ -39,15 +39,17 @@ def responses_of_beam(image: RadioImage, components: SkyComponents, beam: Cube) 
     )
 
 
-def responses_of_twin(image: RadioImage, components: SkyComponents, twin: Cube) -> Floats:
-    """Return the response (channels, components) that turns the beam-corrected twin into the image.
+def responses_of_twin(
+    image: RadioImage, components: SkyComponents, flat_cube: Cube, twin: Cube
+) -> Floats:
+    """Return the response (channels, components) that turns the corrected twin into the flat cube.
 
     The two have the same noise, so their ratio is exact however faint the component is.
     """
     ratios = []
     for channel in range(twin.channels):
         corrected = twin.read_plane(channel, "I")
-        flat = image.cube.read_plane(channel, "I")
+        flat = flat_cube.read_plane(channel, "I")
         planes = map_planes(np.multiply, flat, corrected), map_planes(np.square, corrected)
         ratios.append(_weighted_ratios(image, components, *planes))
     advice = "filename must be the flat-noise image, and pbcor_image its beam-corrected twin."

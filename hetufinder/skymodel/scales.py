@@ -21,10 +21,11 @@ ROUND = np.array([1.0, 0.0, 1.0])
 
 _WIDTHS_BEAMS = (0, 1, 2, 4, 8, 16)  # the FWHM of a trial component on each scale
 _TILE = 16  # lattice points along a tile's side
-_STEP_SIGMAS = 1.3  # of the lattice
-_REACH_SIGMA = 3.5
+_STEP_SIGMAS = 1.5  # of the lattice
+_REACH_SIGMA = 3.0
 _NOISE_TILES = 64  # the most that the noise of a scale is measured in
-_MEDIAN_ABSOLUTE_SIGMA = 0.6745
+_SIGNIFICANT_SIGMA = 3.0
+_CLIP_MEDIANS = 5.0  # deeper holes are not noise, but places that the model overfills
 
 
 class Peaks(NamedTuple):
@@ -76,7 +77,7 @@ class Scale:
         """Return this scale with the excess noise that sidelobes and confusion give it.
 
         They average down more slowly than noise of the beam's scale. The negative pixels show them,
-        and hold no emission.
+        and hold no emission. Where there is an excess, it is taken one standard error high.
         """
         whole = np.array([[0, 0, *residual.shape[::-1]]])
         tiles = self.tiles_under(whole, residual.shape, 0)
@@ -85,10 +86,17 @@ class Scale:
         tile, j, i = np.nonzero(values[:, 1:-1, 1:-1] < 0)
         snr = -values[tile, j + 1, i + 1] / rms[y[tile, j + 1], x[tile, i + 1]]
         snr = snr[np.isfinite(snr)]
-        measured = np.median(snr) / _MEDIAN_ABSOLUTE_SIGMA if len(snr) else 0.0
-        return replace(self, excess=self.excess * max(float(measured) / self._noise_per_rms, 1.0))
+        if not len(snr):
+            return self
+        clipped = np.minimum(snr, _CLIP_MEDIANS * np.median(snr))
+        measured = self.excess * math.sqrt(np.mean(clipped**2)) / self._noise_per_rms
+        noise_area_px = area_of(self.beam + 2 * self.filter_variance * ROUND) / 2
+        error = math.sqrt(max(noise_area_px / self.step**2, 1) / (2 * len(snr)))
+        if self.excess == 1 and measured < 1 + _SIGNIFICANT_SIGMA * error:
+            return self
+        return replace(self, excess=max(measured * (1 + error), self.excess))
 
-    def peaks(self, residual: Floats, rms: Floats, tiles: Ints, least_sigmas: float) -> Peaks:
+    def peaks(self, residual: Floats, rms: Floats, tiles: Ints) -> Peaks:
         """Return the peaks of the filtered residual in some tiles."""
         values, lattice_x, lattice_y = self._sample(residual, tiles)
         tile, j, i = _local_maxima(values).T
@@ -97,8 +105,7 @@ class Scale:
         heights = values[tile, j, i]
         sigmas = heights / rms[y, x] / self._noise_per_rms
         flux_sum = heights * area_of(self.beam + (self.variance + self.filter_variance) * ROUND)
-        high = sigmas > least_sigmas
-        return Peaks(x[high], y[high], sigmas[high], flux_sum[high])
+        return Peaks(x, y, sigmas, flux_sum)
 
 
 def measure_scales(residual: Floats, rms: Floats, beam: Floats) -> list[Scale]:

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 
 from hetufinder.core.errors import InputError
 from hetufinder.core.fields import Values, from_options, options_of
-from hetufinder.measure.channel_beams import with_channel_beams
+from hetufinder.measure.channel_beams import with_matched_channels
 from hetufinder.output.products import check_products, plan_products, product_settings
 from hetufinder.output.settings import ProductSettings
 from hetufinder.output.summary import RunLog
@@ -19,7 +19,6 @@ from hetufinder.pipeline.findings import Findings, Reading
 from hetufinder.pipeline.run import Progress, run_stages
 from hetufinder.pipeline.settings import FINDING_OPTIONS, IGNORED_PYBDSF_OPTIONS, Settings
 from hetufinder.read.series import names_image
-from hetufinder.sky.common_beam import at_common_beam
 from hetufinder.sky.image import RadioImage
 from hetufinder.skymodel.settings import SkyModelSettings
 from hetufinder.survey.settings import SpreadSettings
@@ -72,9 +71,7 @@ def model_file(
         calibration.check_modelled_image(image, settings)
         primary_beam = calibration.read_primary_beam(image, settings, wanted)
         plan = calibration.plan_sky_model(image, settings, wanted, primary_beam, written_later)
-        image = with_channel_beams(image, settings.spectra)
-        if settings.read.collapse_mode == "average":
-            image = at_common_beam(image)
+        image = with_matched_channels(image, settings.spectra, settings.read.collapse_mode)
         # The model's own components get the spectra, so the catalogues need none.
         fits_spectra = values.get("spectralindex_do", True) and image.cube.channels > 1
         settings = settings.with_options({"spectralindex_do": False})

@@ -39,16 +39,8 @@ def models(image):
 
 def gain_error(model, gains):
     """Of the products of solved gains on each baseline, which have no free phase."""
-    solve = ("mode=scalar", "solint=0", "nchan=0", "directions=[[*]]", "h5parm=g.h5")
-    solve += ("maxiter=300", "tolerance=1e-6", f"sourcedb={model}")
-    telescope.dp3("steps=[ddecal]", *(f"ddecal.{word}" for word in solve))
-    apply = ("parmdb=g.h5", "steps=[a,p]", "a.correction=amplitude000", "p.correction=phase000")
-    telescope.dp3(
-        "steps=[applycal]", "msout.datacolumn=SOLVED", *(f"applycal.{word}" for word in apply)
-    )
-    solved = telescope.column("DATA")[:, 0, 0] / telescope.column("SOLVED")[:, 0, 0]
-    injected = gains[telescope.column("ANTENNA1")] * gains[telescope.column("ANTENNA2")].conj()
-    return telescope.relative_error(solved, injected)
+    solved = telescope.column("DATA")[:, 0, 0] / telescope.calibrated(model)
+    return telescope.relative_error(solved, telescope.baseline_gains(gains))
 
 
 def measure(seed):

@@ -52,6 +52,43 @@ def test_dp3_and_wsclean_predict_the_true_sky_from_the_model():
     assert Path(masked).exists()
 
 
+def test_a_wide_band_model_predicts_and_calibrates_every_channel():
+    hertz = np.array([120e6, 140e6, 160e6, 180e6])
+    # Each part has an index and a curvature. The last three make a lobe that steepens outwards.
+    sky = [
+        ((200.3, 250.6, 3.0), -0.7, 0.0),
+        ((560.5, 210.2, 2.0), 1.0, 0.0),
+        ((300.1, 560.7, 4.0), -0.3, -1.5),
+        ((420.0, 330.4, 0.5, (5, 3, 70)), -2.0, 0.0),
+        ((520.0, 500.0, 2.0, (2, 2, 0)), -0.5, 0.0),
+        ((528.0, 504.0, 3.0, (9, 5, 115)), -1.0, 0.0),
+        ((540.0, 512.0, 3.0, (14, 9, 125)), -1.6, 0.0),
+    ]
+    telescope.make_ms(seed=1, times=40, hertz=hertz)
+    truth = np.zeros((len(telescope.column("TIME")), len(hertz)), complex)
+    for channel, ratio in enumerate(hertz / telescope.HZ):
+        for part, index, curvature in sky:
+            spectrum = ratio ** (index + curvature * np.log(ratio))
+            truth[:, channel] += spectrum * telescope.visibilities([part], hertz=hertz[channel])
+    telescope.observe(truth, 0.03, seed=2)
+    telescope.image("obs", "-channels-out", 4, "-join-channels")
+    hetutasks.make_skymodel("obs-????-image.fits", outdir="m")
+
+    found = {
+        "makesourcedb": by_dp3("m/obs-image.skymodel"),
+        "source list": by_dp3("m/obs-image-sources.txt"),
+        "FITS": by_wsclean("m/obs-image", "-channels-out", 4),
+    }
+    rng = np.random.default_rng(3)
+    gains = rng.normal(1, 0.1, 26) * np.exp(1j * rng.normal(0, 0.5, 26))
+    telescope.observe(truth, 0.0, seed=4, gains=gains)
+    found["calibrated"] = telescope.calibrated("m/obs-image.skymodel")
+    for name, visibilities in found.items():
+        errors = list(map(relative_error, visibilities.T, truth.T))
+        print(name, np.round(errors, 4))
+        assert max(errors) < 0.02, name
+
+
 def test_a_long_source_far_from_the_phase_centre_at_high_declination():
     """Local north is 6 degrees from the image's there."""
     truth = modelled([(50.3, 420.6, 5.0, (9, 1, 35))], 0.02)
