@@ -155,7 +155,8 @@ def observe(truth, noise_jy, seed, gains=None):
     column("DATA", put=(truth * [1, 0, 0, 1] + noise).astype("c8"))
 
 
-GRID = ("-size", SIZE, SIZE, "-scale", f"{PIXEL_ARCSEC}asec", "-use-wgridder", "-j", 2, "-quiet")
+def grid():
+    return "-size", SIZE, SIZE, "-scale", f"{PIXEL_ARCSEC}asec", "-use-wgridder", "-j", 2, "-quiet"
 
 
 def image(name="obs", *more):
@@ -170,12 +171,12 @@ def image(name="obs", *more):
         "-auto-threshold",
         0.3,
     )
-    call("wsclean", *GRID, "-name", name, "-weight", "briggs", 0, *cleaning, *more, "obs.ms")
+    call("wsclean", *grid(), "-name", name, "-weight", "briggs", 0, *cleaning, *more, "obs.ms")
     return f"{name}-image.fits"
 
 
 def by_wsclean(prefix, *more):
-    call("wsclean", "-predict", *GRID, "-name", prefix, *more, "obs.ms")
+    call("wsclean", "-predict", *grid(), "-name", prefix, *more, "obs.ms")
     return column("MODEL_DATA")[..., 0].squeeze()
 
 

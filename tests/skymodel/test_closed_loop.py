@@ -52,17 +52,18 @@ def test_dp3_and_wsclean_predict_the_true_sky_from_the_model():
     assert Path(masked).exists()
 
 
-def test_a_wide_band_model_predicts_and_calibrates_every_channel():
+def test_a_wide_band_model_predicts_and_calibrates_every_channel(monkeypatch):
+    monkeypatch.setattr(telescope, "SIZE", 256)
     hertz = np.array([120e6, 140e6, 160e6, 180e6])
     # Each part has an index and a curvature. The last three make a lobe that steepens outwards.
     sky = [
-        ((200.3, 250.6, 3.0), -0.7, 0.0),
-        ((560.5, 210.2, 2.0), 1.0, 0.0),
-        ((300.1, 560.7, 4.0), -0.3, -1.5),
-        ((420.0, 330.4, 0.5, (5, 3, 70)), -2.0, 0.0),
-        ((520.0, 500.0, 2.0, (2, 2, 0)), -0.5, 0.0),
-        ((528.0, 504.0, 3.0, (9, 5, 115)), -1.0, 0.0),
-        ((540.0, 512.0, 3.0, (14, 9, 125)), -1.6, 0.0),
+        ((60.3, 70.6, 3.0), -0.7, 0.0),
+        ((190.5, 60.2, 2.0), 1.0, 0.0),
+        ((80.1, 190.7, 4.0), -0.3, -1.5),
+        ((140.0, 110.4, 0.5, (5, 3, 70)), -2.0, 0.0),
+        ((170.0, 170.0, 2.0, (2, 2, 0)), -0.5, 0.0),
+        ((178.0, 174.0, 3.0, (9, 5, 115)), -1.0, 0.0),
+        ((190.0, 182.0, 3.0, (14, 9, 125)), -1.6, 0.0),
     ]
     telescope.make_ms(seed=1, times=40, hertz=hertz)
     truth = np.zeros((len(telescope.column("TIME")), len(hertz)), complex)
@@ -85,7 +86,6 @@ def test_a_wide_band_model_predicts_and_calibrates_every_channel():
     found["calibrated"] = telescope.calibrated("m/obs-image.skymodel")
     for name, visibilities in found.items():
         errors = list(map(relative_error, visibilities.T, truth.T))
-        print(name, np.round(errors, 4))
         assert max(errors) < 0.02, name
 
 

@@ -11,7 +11,7 @@ import hetutasks
 from hetufinder.shell.cli import main
 from hetufinder.sky.gaussians import shape_of
 from hetufinder.skymodel.deposit import deposit
-from skies import RMS, blob, cube, double, noise, plane, run, saved, sky
+from skies import RMS, blob, cube, double, grid_sky, noise, plane, run, saved, sky
 
 SOURCES = [*double(100, 120), (40.5, 40.5, 0.05), (160.3, 40.7, 0.03, (5, 1, 30))]
 BEAM_KERNEL = blob((41, 41), 20, 20, 1)
@@ -46,20 +46,18 @@ def test_the_model_restores_to_the_true_sky_and_the_residual_is_the_rest():
     model, truth = made("model"), sum(blob(hdu.data.shape, *source) for source in SOURCES)
     restored = fftconvolve(model, BEAM_KERNEL, "same")
     assert model.sum() == pytest.approx(0.141, rel=0.015)
-    assert model[90:150, 60:140].min() >= 0 and np.mean(model != 0) < 0.06
+    assert np.abs(restored[truth < 0.01 * RMS]).max() < 0.5 * RMS  # no noise is modelled
     assert np.sqrt(np.mean((restored - truth)[truth > RMS] ** 2)) < 1.25 * RMS
     assert_allclose(restored + made("sky-residual"), hdu.data, atol=1e-7)
     assert made("mask")[truth > 3 * RMS].all() and made("mask").mean() < 0.1
 
 
-@pytest.mark.parametrize("budget", [None, 30, 3])
+@pytest.mark.parametrize("budget", [None, 5, 3])
 def test_the_text_model_has_the_images_flux_within_its_budget(budget):
     hetutasks.make_skymodel(saved(sky(SOURCES)), max_components=budget)
     patches, flux, _ = zip(*components(), strict=True)
-    assert (
-        len(set(patches)) == 3
-        and len(flux) == (budget or len(flux)) < np.sum(made("model") > 0) / 2
-    )
+    assert len(set(patches)) == 3 and len(flux) == (budget or len(flux)) < 12
+    assert sum(flux) == pytest.approx(0.141, rel=0.015)
     assert sum(flux) == pytest.approx(made("model").sum(), rel=1e-5)
 
 
@@ -114,6 +112,10 @@ def test_lsmtool_and_tigger_read_the_models():
         assert (len(model.getPatchNames()) if model.hasPatches else 0) == patches
     sources = tigger.load("field_skymodel/field.tigger.txt", verbose=False).sources
     assert sum(source.flux.I for source in sources) == pytest.approx(total, rel=1e-4)
+    assert len({source.cluster for source in sources}) == 3
+    assert sum(source.get_attr("cluster_lead", False) for source in sources) == 3
+    tagged = [source.flux.I for source in sources if source.get_attr("dE", False)]
+    assert sum(tagged) == pytest.approx(0.111, rel=0.02)
     assert np.degrees([sources[-1].shape.ex * 1800, sources[-1].shape.pa]) == pytest.approx(
         [5, 30], rel=0.06
     )
@@ -121,11 +123,10 @@ def test_lsmtool_and_tigger_read_the_models():
         hetutasks.make_skymodel("field.fits", target_flux=9)
 
 
-def test_an_empty_sky_gives_empty_models_and_no_frequency_none():
-    assert (
-        main(["make_skymodel", str(files("hetufinder.parsets") / "selfcal.parset"), saved(sky([]))])
-        == 0
-    )
+def test_an_empty_sky_gives_empty_models_and_no_frequency_none(capsys):
+    parset = str(files("hetufinder.parsets") / "selfcal.parset")
+    assert main(["make_skymodel", parset, saved(sky([]))]) == 0
+    assert "The sky model is empty, because no source was found" in capsys.readouterr().out
     assert components() == [] and not made("model").any()
     with pytest.raises(RuntimeError, match="frequency="):
         hetutasks.make_skymodel(saved(sky(RESTFRQ=None)))
@@ -138,3 +139,38 @@ def test_noise_that_is_wider_than_the_beam_rarely_enters_the_model():
         hdu.data += 0.8 * noise(hdu.shape, seed, beam=(16, 16, 0))
         fluxes.append(plane(run(hdu, mean_map="zero", rms_map=False), "sky_model").sum())
     assert np.median(fluxes) == pytest.approx(0.04, rel=0.04) and max(fluxes) < 0.05
+
+
+@pytest.mark.parametrize("smear_px", [0, 1.8])
+def test_faint_points_keep_their_flux_whether_or_not_they_are_smeared(smear_px):
+    hdu, places = grid_sky(15 * RMS, (smear_px, smear_px, 0), count=14)
+    hetutasks.make_skymodel(saved(hdu), hetu_do=False, mean_map="zero")
+    _, flux, _ = zip(*components(), strict=True)
+    assert len(flux) <= len(places) + 2
+    assert sum(flux) == pytest.approx(len(places) * 15 * RMS, rel=0.04)
+
+
+def test_a_flat_lobe_and_its_faint_halo_take_few_components():
+    y, x = np.mgrid[-96:96, -104:104]
+    lobe = 3e-4 * (np.hypot(x / 30, y / 12) < 1)
+    truth = fftconvolve(lobe, BEAM_KERNEL, "same") + blob(lobe.shape, 104, 140, 0.012, (40, 40, 0))
+    hdu = sky([])
+    hdu.data += truth
+    hetutasks.make_skymodel(saved(hdu), mean_map="zero", rms_map=False)
+    restored = fftconvolve(made("model"), BEAM_KERNEL, "same")
+    assert len(components()) < 70
+    assert restored[125:].sum() == pytest.approx(truth[125:].sum(), rel=0.35)
+    assert np.sqrt(np.mean((restored - truth)[truth > RMS] ** 2)) < RMS
+
+
+def test_a_source_cut_by_blanks_gains_no_flux_from_them():
+    hdu = sky([*double(100, 120), (3.0, 60.0, 0.05, (12, 9, 20))])
+    hdu.data[123:, 117:] = np.nan
+    hetutasks.make_skymodel(saved(hdu))
+    assert sum(flux for _, flux, _ in components()) < 1.03 * 0.111
+    assert np.nanmax(np.abs(made("sky-residual"))) < 6 * RMS
+
+
+def test_only_stokes_i_is_modelled():
+    with pytest.raises(RuntimeError, match="holds only V"):
+        hetutasks.make_skymodel(saved(cube([[sky().data]], CRVAL4=4.0)))
