@@ -124,10 +124,17 @@ class CalibrationModel:
         warnings = []
         if not self._has_response.all():
             count = np.count_nonzero(~self._has_response)
+            warnings.append(f"Components were left out where the primary beam is blank: {count}.")
+        components = self.apparent.components
+        rows, columns = self.findings.image.pixels.shape
+        is_inside = (components.x > -1) & (components.x < columns)
+        is_inside &= (components.y > -1) & (components.y < rows)
+        if not is_inside.all():
             warnings.append(
-                f"{count} components lie where the primary beam is blank, and were left out."
+                f"The FITS models lack {components.flux[~is_inside].sum():.3g} Jy that is centred "
+                "beyond the image's edge. The text models have it."
             )
-        if not len(self.apparent.components):
+        if not len(components):
             has_sources = len(self.findings.sky_model.components) > 0
             cause = "no source reaches min_flux" if has_sources else "no source was found"
             warnings.append(
@@ -169,10 +176,9 @@ class CalibrationModel:
         return model
 
 
-def check_modelled_image(image: RadioImage, settings: Settings) -> None:
+def check_modelled_image(image: RadioImage) -> None:
     """Refuse an image from which no calibrator's model can be made."""
     reference_frequency_hz(image)
-    channel_frequencies_of(image.cube, settings.spectra)
     if not set(image.cube.stokes) & {"I", *PARALLEL_HANDS}:
         raise InputError(
             f"A sky model is of Stokes I, and the image holds only {', '.join(image.cube.stokes)}. "
@@ -221,9 +227,8 @@ def plan_sky_model(
     written_later: Sequence[Path] = (),
 ) -> ProductPlan:
     """Return the files to be written from a ``CalibrationModel``."""
-    writers_of = partial(
-        _writers_of_sky, image.cube.channels, has_directions=bool(model.target_flux)
-    )
+    channels = 1 if image.cube.frequencies_hz is None else image.cube.channels
+    writers_of = partial(_writers_of_sky, channels, has_directions=bool(model.target_flux))
     writers = writers_of(is_true=False)
     writers |= {"-mask.fits": _write_mask, "-sky-residual.fits": _write_residual}
     inputs = Reading(image, settings).input_files

@@ -104,7 +104,6 @@ def _fit_components(
     mixture = Mixture(image, residual, background.rms, scales, beams, rows)
     prune(mixture, len(physical) + np.flatnonzero(~is_lone[is_free]), origins.owner)
     search = Search(
-        pixels=image.pixels,
         residual=residual,
         rms=background.rms,
         scales=scales,

@@ -20,7 +20,7 @@ _TRIAL_SHARE = 0.6  # a round trial component is fitted if it has this share of 
 _MAX_GAP_BEAMS = 25  # between a component and its source
 _MAX_GAP_WIDTHS = 4  # the same, in the component's own restored widths
 _LEAST_WIDTH_BY_A_POINT = 2  # beams; anything narrower is the catalogue's to find or to reject
-_LEAST_THRESH_PIX = 5.0
+_LEAST_THRESH_PIX = 5.0  # a lower thresh_pix does not lower the need far from extended sources
 _MAX_ROUNDS = 60
 
 
@@ -28,7 +28,6 @@ _MAX_ROUNDS = 60
 class Search:
     """Where components may be added, and what each must gain."""
 
-    pixels: Floats
     residual: Floats
     rms: Floats
     scales: Sequence[Scale]
@@ -65,8 +64,7 @@ class Search:
         reach_px = self._reach_px(scale)
         area_beams = 1 + scale.width_beams**2
         hoped_chi2 = (peaks.sigmas / _TRIAL_SHARE) ** 2
-        brightness = (self.pixels[y, x] - self.residual[y, x]) / self.rms[y, x]
-        on_source = needed_chi2(brightness, area_beams, scale.excess)
+        on_source = needed_chi2(area_beams, scale.excess)
         anywhere = max(self.thresh_pix, _LEAST_THRESH_PIX) ** 2 + SHAPE_CHI2
         needed = np.full(len(x), np.inf)
         owner = np.zeros(len(x), int)
@@ -77,7 +75,7 @@ class Search:
         if self.is_extended.any():
             high = np.flatnonzero(hoped_chi2 > on_source)
             extended, gap_px = self._extended_masks.nearest(x[high], y[high])
-            nearby = on_source[high] + 2 * np.log1p((gap_px / self.beam_px) ** 2 / area_beams)
+            nearby = on_source + 2 * np.log1p((gap_px / self.beam_px) ** 2 / area_beams)
             is_less = (gap_px < reach_px) & (nearby < needed[high])
             needed[high[is_less]] = nearby[is_less]
             owner[high[is_less]] = np.flatnonzero(self.is_extended)[extended[is_less]]

@@ -23,23 +23,19 @@ _MAX_NEIGHBOURS = 8
 _LEAST_CORRELATION = 0.05  # of two components' weights, for them to be fitted together
 _MAX_AREA_RATIO = 50.0  # a much wider neighbour is costly to refit, and would hardly change
 _TOLERANCE_CHI2 = 0.1
-_ON_EMISSION_CHI2 = 2.0**2
-_EMPTY_SKY_CHI2 = 3.0**2
+_SIGNIFICANT_SIGMA = 3.0
 SHAPE_CHI2 = 6.0  # what a Gaussian must gain over a point: Akaike's 2 for each parameter
 _MAX_POINT_BEAMS = 1.0  # a component of more variance than this is not tried as a point
 _FIDELITY = 2e-3  # no image is right to a smaller share of its local brightness
 
 
-def needed_chi2(brightness_sigma: Floats, area_beams: float, excess: float) -> Floats:
-    """Return what a component of this area must gain, where the rest of the model is this bright.
+def needed_chi2(area_beams: float, excess: float) -> float:
+    """Return what a component must gain, given its restored area and the excess noise on its scale.
 
-    Bright emission nearly always has finer structure, so little is asked of a component on it. Few
-    components in empty sky are real. There the need rises with the flux that noise can imitate,
-    since brighter emission is rarer, and more harmful if it is false.
+    The need rises with the flux that noise can imitate, since brighter emission is rarer, and more
+    harmful if it is false.
     """
-    in_empty_sky = _EMPTY_SKY_CHI2 + 2 * math.log(area_beams * excess**2)
-    emptiness = 1 / (1 + np.maximum(brightness_sigma, 0) / area_beams)
-    return _ON_EMISSION_CHI2 + (in_empty_sky - _ON_EMISSION_CHI2) * emptiness
+    return _SIGNIFICANT_SIGMA**2 + 2 * math.log(area_beams * excess**2)
 
 
 class Mixture:
@@ -119,18 +115,20 @@ class Mixture:
     def simplify(self, n: int, *, may_remove: bool) -> None:
         """Refit a component, and remove it or make it a point if that loses little."""
         origin = self._origin[n]
+        beam = self._beams[origin]
         unit = self._chi2_unit(self._rows[n], origin)
-        members = _neighbours(self.rows, self._rows[n], self._beams[origin])
+        members = _neighbours(self.rows, self._rows[n], beam)
         members = np.append(members[members != n], n)
         best, gain = self._refit(members, self._rows[members], origin, unit)
         if may_remove:
             without, gain_without = self._refit(members, best[:-1], origin, unit)
-            if gain - gain_without < self._needed_chi2(n) * unit:
+            xx, xy, yy = best[-1, SHAPE] + beam
+            area_beams = 2 * math.pi * math.sqrt(xx * yy - xy**2) / self._beam_areas[origin]
+            if gain - gain_without < needed_chi2(area_beams, self._excess(best[-1])) * unit:
                 best[:-1] = without
                 best[-1, SUM] = 0
                 self._replace(members, best)
                 return
-        beam = self._beams[origin]
         is_small = best[-1, XX] + best[-1, YY] < _MAX_POINT_BEAMS * (beam[0] + beam[2])
         if is_small or best[-1, IS_POINT]:
             other = best.copy()
@@ -159,16 +157,6 @@ class Mixture:
         y = round(row[Y])
         noise = math.hypot(self._excess(row) * self._rms[y, x], _FIDELITY * self._pixels[y, x])
         return noise**2 * self._beam_areas[origin]
-
-    def _needed_chi2(self, n: int) -> float:
-        row = self._rows[n]
-        origin = self._origin[n]
-        at = round(row[Y]), round(row[X])
-        xx, xy, yy = row[SHAPE] + self._beams[origin]
-        area_px = 2 * math.pi * math.sqrt(xx * yy - xy**2)
-        others = self._pixels[at] - self._residual[at] - row[SUM] / area_px
-        area_beams = area_px / self._beam_areas[origin]
-        return float(needed_chi2(others / self._rms[at], area_beams, self._excess(row)))
 
     def _new_row(self, origin: int) -> int:
         if self._count == len(self._rows):

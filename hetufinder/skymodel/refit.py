@@ -24,6 +24,7 @@ COLUMNS = 7
 _MAX_STEPS = 25
 _MAX_DAMPING = 1e3
 _STIFF = 1e6  # a parameter is held by making its curvature this many times greater
+_MAX_AXIS_RATIO = 6.0  # with the beam; a longer component would follow the ridge of a sidelobe
 _THIN_PX2 = 1e-6  # an axis of less variance has no width
 # A derivative by one of the six parameters is a factor times so many derivatives by x and by y.
 _BY_X = (0, 1, 0, 2, 1, 0)
@@ -136,11 +137,13 @@ def _take_step(row: Floats, step: Floats, widening: Floats, residual: Floats) ->
         row[X] = x
         row[Y] = y
     if not row[IS_POINT]:
+        old_major = _axes(row)[0]
         for i in (XX, XY, YY):
             row[i] += scale * step[i]
         major, minor, cos, sin = _axes(row)
-        major = max(major, 0.0)
         minor = max(minor, 0.0)
+        longest = _MAX_AXIS_RATIO**2 * (minor + (widening[0] + widening[2]) / 2)
+        major = min(max(major, 0.0), max(longest, old_major))
         row[XX] = major * cos * cos + minor * sin * sin
         row[XY] = (major - minor) * cos * sin
         row[YY] = major * sin * sin + minor * cos * cos

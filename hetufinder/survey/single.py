@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 from hetufinder.core.errors import InputError
 from hetufinder.core.fields import Values, from_options, options_of
 from hetufinder.measure.channel_beams import with_matched_channels
+from hetufinder.measure.spectra import channel_frequencies_of
 from hetufinder.output.products import check_products, plan_products, product_settings
 from hetufinder.output.settings import ProductSettings
 from hetufinder.output.summary import RunLog
@@ -23,6 +24,8 @@ from hetufinder.sky.image import RadioImage
 from hetufinder.skymodel.settings import SkyModelSettings
 from hetufinder.survey.settings import SpreadSettings
 from hetufinder.survey.tiles import network_on, read_whole_or_tiled
+
+_CATALOGUE_SPECTRA_OPTIONS = ("specind_snr", "specind_maxchan", "flagchan_snr")
 
 _log = logging.getLogger(__name__)
 
@@ -68,12 +71,14 @@ def model_file(
     wanted = from_options(SkyModelSettings, values)
     with _logged(values, settings) as log:
         image = _read(values, settings)
-        calibration.check_modelled_image(image, settings)
+        calibration.check_modelled_image(image)
+        fits_spectra = values.get("spectralindex_do", True) and image.cube.channels > 1
+        if fits_spectra:
+            channel_frequencies_of(image.cube, settings.spectra)
         primary_beam = calibration.read_primary_beam(image, settings, wanted)
         plan = calibration.plan_sky_model(image, settings, wanted, primary_beam, written_later)
         image = with_matched_channels(image, settings.spectra, settings.read.collapse_mode)
         # The model's own components get the spectra, so the catalogues need none.
-        fits_spectra = values.get("spectralindex_do", True) and image.cube.channels > 1
         settings = settings.with_options({"spectralindex_do": False})
         findings = cast(Findings, run_stages(image, settings, progress))
     summary = log.finish(findings)
@@ -84,10 +89,13 @@ def model_file(
         f"{len(set(components.owner.tolist()))} sources as {len(components)} components, "
         f"{model.apparent.spectra.flux.sum():.4g} Jy"
     ]
+    idle = [name for name in _CATALOGUE_SPECTRA_OPTIONS if name in changed_options(values)]
+    if idle:
+        outcome.append(f"Note: without effect on a sky model: {', '.join(idle)}")
     for warning in model.warnings:
         _log.warning("%s: %s", image.name, warning)
         outcome.append(f"Warning: {warning}")
-    if model.warnings:
+    if idle or model.warnings:
         log.append(outcome)
     return Run(findings, files, summary + outcome)
 

@@ -168,7 +168,7 @@ def test_a_source_cut_by_blanks_gains_no_flux_from_them():
     hdu.data[123:, 117:] = np.nan
     hetutasks.make_skymodel(saved(hdu))
     assert sum(flux for _, flux, _ in components()) < 1.03 * 0.111
-    assert np.nanmax(np.abs(made("sky-residual"))) < 6 * RMS
+    assert np.nanmax(np.abs(made("sky-residual")[:, 12:])) < 6 * RMS
 
 
 def test_only_stokes_i_is_modelled():

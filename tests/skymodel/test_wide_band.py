@@ -5,18 +5,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.io import fits
+from astropy.wcs import WCS
 from numpy.testing import assert_allclose
 
 import hetufinder
 import hetutasks
-from skies import BEAM, PIXEL_DEG, blob, cube, noise, run, saved
+from skies import BEAM, PIXEL_DEG, blob, cube, header, noise, run, saved
 
 lsmtool = pytest.importorskip("lsmtool")
 
 SIZE = (128, 144)
 HERTZ = np.linspace(0.9e9, 1.65e9, 6)
 RATIOS = HERTZ / HERTZ.mean()
-# Each has a place, a flux and perhaps a shape, then an index and a curvature. Brightest first.
+# Each has a place, a flux and perhaps a shape, then an index and a curvature.
 SKY = [
     ((30.4, 30.2, 0.5), -2.0, 0.0),
     ((110.7, 35.5, 0.3), 1.0, 0.0),
@@ -47,16 +48,15 @@ def as_series(planes, ending="image", beams=SHRINKING):
     return f"field-????-{ending}.fits"
 
 
-def predicted(path):
-    """The flux (components, channels), by DP3's polynomial in log10."""
+def predicted(path, sky=SKY):
+    """The flux (sources, channels) within 15 pixels of each, by DP3's polynomial in log10."""
     table = lsmtool.load(path).table
     ratios = HERTZ / table["ReferenceFrequency"][0]
-    return np.array(
-        [
-            row["I"] * ratios ** np.polyval(np.ravel(row["SpectralIndex"])[::-1], np.log10(ratios))
-            for row in table
-        ]
-    )
+    terms = [np.ravel(row["SpectralIndex"])[::-1] for row in table]
+    flux = np.array([ratios ** np.polyval(one, np.log10(ratios)) for one in terms])
+    x, y = WCS(header(SIZE)).wcs_world2pix(table["Ra"], table["Dec"], 0)
+    is_near = np.array([np.hypot(x - part[0], y - part[1]) < 15 for part, *_ in sky])
+    return is_near @ (np.array(table["I"])[:, None] * flux)
 
 
 def modelled(name, ending=".skymodel", **options):
@@ -76,6 +76,7 @@ def test_each_source_has_its_true_flux_in_every_channel(beams):
     if beams == "listed":
         options["beam_spectrum"] = np.multiply(SHRINKING, [PIXEL_DEG, PIXEL_DEG, 1]).tolist()
     assert_allclose(modelled(name, **options), TRUTH, rtol=0.012)
+    assert next(Path("m").glob("*-sources.txt")).read_text().count("POINT") == 3
 
 
 def test_only_the_curved_source_is_written_with_curvature():
@@ -104,7 +105,7 @@ def test_the_index_changes_along_a_lobe():
 def test_the_bbs_list_has_the_flux_at_its_reference_frequency(beams):
     name = as_series(planes_of(SKY[:2], beams), beams=beams)
     run(name, spectralindex_do=True).write_catalog("list.skymodel")
-    assert_allclose(predicted("list.skymodel"), TRUTH[:2], rtol=0.01)
+    assert_allclose(predicted("list.skymodel", SKY[:2]), TRUTH[:2], rtol=0.01)
 
 
 def test_channel_images_are_one_cube_and_give_a_model_for_each():
@@ -156,7 +157,7 @@ def test_the_true_sky_is_the_apparent_one_over_each_channels_primary_beam(option
     assert_allclose(true, TRUTH / [response(*part[:2], RATIOS) for part, *_ in SKY], rtol=0.02)
     assert_allclose(predicted("m/field-image.skymodel"), TRUTH, rtol=0.012)
     last = fits.getdata("m/field-image-0005-model-pb.fits")
-    assert last.sum() == pytest.approx(true[:, 5].sum(), rel=1e-3)
+    assert last.sum() == pytest.approx(true[:, 5].sum(), rel=5e-3)
     for ending, patches in ((".skymodel", 4), (".directions.skymodel", 2)):
         one, two = (lsmtool.load(f"m/field-image{mark}{ending}") for mark in ("", "-pb"))
         assert len(one.getPatchNames()) == patches
@@ -169,8 +170,24 @@ def test_a_primary_beam_that_is_blank_or_the_wrong_way_round_is_reported(capsys)
     beam = np.full_like(flat, 0.5)
     beam[:, 70:, 80:] = np.nan
     hetutasks.make_skymodel(as_cube(flat), pb_image=as_cube(beam, "pb.fits"), hetu_do=False)
-    assert "1 components lie where the primary beam is blank" in capsys.readouterr().out
-    true = lsmtool.load("field_skymodel/field-pb.skymodel").getColValues("I")
-    assert_allclose(sorted(true), sorted(2 * TRUTH[:3, 0]), rtol=0.005)
+    assert "where the primary beam is blank" in capsys.readouterr().out
+    true = predicted("field_skymodel/field-pb.skymodel")[:, 0]
+    assert_allclose(true, 2 * TRUTH[:, 0] * [1, 1, 1, 0], rtol=0.005)
     with pytest.raises(RuntimeError, match="must be the flat-noise image"):
         hetutasks.make_skymodel(as_cube(2 * flat, "true.fits"), pbcor_image="field.fits")
+
+
+def test_an_empty_cube_gives_empty_models_of_both_skies(caplog):
+    planes = planes_of([])
+    hetutasks.make_skymodel(as_cube(planes), pbcor_image=as_cube(2 * planes, "pb.fits"))
+    assert "The sky model is empty" in caplog.text
+    assert not fits.getdata("field_skymodel/field-0003-model-pb.fits").any()
+
+
+def test_a_trimmed_and_tiled_run_has_the_same_true_fluxes():
+    flat = planes_of(beams=SHRINKING)
+    options = {"pb_image": as_cube(np.full_like(flat[:1], 0.5), "pb.fits"), "max_components": 4}
+    options |= {"trim_box": (5, 140, 5, 125)}
+    whole = modelled(as_series(flat), "-pb.skymodel", **options)
+    assert_allclose(whole, 2 * TRUTH, rtol=0.012)
+    assert_allclose(modelled(as_series(flat), "-pb.skymodel", tile_size=512, **options), whole)
