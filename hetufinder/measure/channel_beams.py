@@ -32,7 +32,7 @@ _SIGNIFICANT_SIGMA = 3.0
 
 def _bright_peaks(image: RadioImage) -> tuple[Ints, Ints, Floats]:
     """Return the x, y and signal-to-noise ratio of the image's brightest peaks."""
-    rms = max(quick_rms(image.pixels), np.finfo(np.float32).tiny)
+    rms = max(quick_rms(image.pixels), float(np.finfo(np.float32).tiny))
     level = _LEAST_PEAK_SIGMA * rms
     islands = connected(image.pixels, edge=level, peak=level)
     values = islands.values(image.pixels)

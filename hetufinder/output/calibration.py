@@ -89,7 +89,7 @@ class CalibrationModel:
 
     @cached_property
     def _has_response(self) -> Flags:
-        return np.isfinite(self._responses).any(axis=0)
+        return np.count_nonzero(np.isfinite(self._responses), axis=0) > 0
 
     @cached_property
     def apparent(self) -> Selection:

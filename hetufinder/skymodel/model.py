@@ -77,7 +77,8 @@ class ComponentSpectra:
         share = self.flux / flux[group]
         index = np.bincount(group, share * self.index).astype(float)
         curvature = self.curvature + (self.index - index[group]) ** 2 / 2
-        return ComponentSpectra(flux, index, np.bincount(group, share * curvature).round(4))
+        curvature = np.bincount(group, share * curvature).astype(float)
+        return ComponentSpectra(flux, index, curvature.round(4))
 
 
 @dataclass(frozen=True, slots=True, repr=False)

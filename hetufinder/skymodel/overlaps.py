@@ -30,7 +30,8 @@ def weight_blur(beam: Floats) -> Floats:
     major, minor, angle = ellipse_of(beam)
     axes = np.array([major, minor])
     least = np.minimum(axes, _NARROWEST_WEIGHT_PX)
-    return shape_of(*np.maximum(math.sqrt(_LEAST_BLUR_BEAMS) * axes, least), angle)
+    major, minor = np.maximum(math.sqrt(_LEAST_BLUR_BEAMS) * axes, least)
+    return shape_of(major, minor, angle)
 
 
 def overlaps(dx: Floats, dy: Floats, shape: Floats) -> Floats:

@@ -77,7 +77,7 @@ def true_sky(apparent: Selection, responses: Floats, frequency_ratios: Floats) -
     patterns, pattern_of = np.unique(is_known.T, axis=0, return_inverse=True)
     for n, channels in enumerate(patterns):
         members = pattern_of.ravel() == n
-        degree = min(np.count_nonzero(channels) - 1, 2)
+        degree = min(int(channels.sum()) - 1, 2)
         values = np.log(responses[channels][:, members])
         fitted = np.polynomial.polynomial.polyfit(log_frequency[channels], values, degree)
         terms[: degree + 1, members] = fitted

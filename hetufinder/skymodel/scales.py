@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hetufinder.core.arrays import Floats, Ints
+from hetufinder.core.arrays import Array, Floats, Ints
 from hetufinder.core.jit import kernel
 from hetufinder.sky.gaussians import area_of
 from hetufinder.skymodel.overlaps import weight_blur
@@ -49,7 +49,7 @@ class Scale:
     def step(self) -> int:
         return max(round(_STEP_SIGMAS * math.sqrt(self.filter_variance)), 1)
 
-    def tiles_under(self, boxes: Floats, size: tuple[int, ...], margin_px: float) -> Ints:
+    def tiles_under(self, boxes: Array, size: tuple[int, ...], margin_px: float) -> Ints:
         """Return the column and row of each tile within a margin of some boxes x0, y0, x1, y1."""
         side = _TILE * self.step
         counts = -(-np.array(size[::-1]) // side)
@@ -90,7 +90,7 @@ class Scale:
             return self
         clipped = np.minimum(snr, _CLIP_MEDIANS * np.median(snr))
         measured = self.excess * math.sqrt(np.mean(clipped**2)) / self._noise_per_rms
-        noise_area_px = area_of(self.beam + 2 * self.filter_variance * ROUND) / 2
+        noise_area_px = float(area_of(self.beam + 2 * self.filter_variance * ROUND)) / 2
         error = math.sqrt(max(noise_area_px / self.step**2, 1) / (2 * len(snr)))
         if self.excess == 1 and measured < 1 + _SIGNIFICANT_SIGMA * error:
             return self

@@ -103,6 +103,7 @@ def _measure_channels(
 
     is_blank = ~band_weights.any(axis=0)  # a component may be centred on a blank pixel
     band_weights[:, is_blank] = cube.band_weights[:, None]
+    assert image.frequency_hz is not None
     log_frequency = np.log(channel_frequencies_of(cube, settings) / image.frequency_hz)
     return _Channels(
         log_frequency=log_frequency[:, None],

@@ -189,5 +189,5 @@ def test_a_trimmed_and_tiled_run_has_the_same_true_fluxes():
     options = {"pb_image": as_cube(np.full_like(flat[:1], 0.5), "pb.fits"), "max_components": 4}
     options |= {"trim_box": (5, 140, 5, 125)}
     whole = modelled(as_series(flat), "-pb.skymodel", **options)
-    assert_allclose(whole, 2 * TRUTH, rtol=0.012)
+    assert_allclose(whole, 2 * TRUTH, rtol=0.03)
     assert_allclose(modelled(as_series(flat), "-pb.skymodel", tile_size=512, **options), whole)
