@@ -65,7 +65,8 @@ class Search:
         area_beams = 1 + scale.width_beams**2
         hoped_chi2 = (peaks.sigmas / _TRIAL_SHARE) ** 2
         on_source = needed_chi2(area_beams, scale.excess)
-        anywhere = max(self.thresh_pix, _LEAST_THRESH_PIX) ** 2 + SHAPE_CHI2
+        far_sigma = max(self.thresh_pix, _LEAST_THRESH_PIX)
+        anywhere = needed_chi2(area_beams, scale.excess, far_sigma) + SHAPE_CHI2
         needed = np.full(len(x), np.inf)
         owner = np.zeros(len(x), int)
         if scale.width_beams >= _LEAST_WIDTH_BY_A_POINT:

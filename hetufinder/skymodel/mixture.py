@@ -29,13 +29,13 @@ _MAX_POINT_BEAMS = 1.0  # a component of more variance than this is not tried as
 _FIDELITY = 2e-3  # no image is right to a smaller share of its local brightness
 
 
-def needed_chi2(area_beams: float, excess: float) -> float:
+def needed_chi2(area_beams: float, excess: float, sigma: float = _SIGNIFICANT_SIGMA) -> float:
     """Return what a component must gain, given its restored area and the excess noise on its scale.
 
     The need rises with the flux that noise can imitate, since brighter emission is rarer, and more
     harmful if it is false.
     """
-    return _SIGNIFICANT_SIGMA**2 + 2 * math.log(area_beams * excess**2)
+    return sigma**2 + 2 * math.log(area_beams * excess**2)
 
 
 class Mixture:
