@@ -100,11 +100,14 @@ class Mixture:
             return False
         members = _neighbours(self.rows, row, beam)
         fitted, gain = self._refit(members, np.vstack([self._rows[members], row]), origin, unit)
-        if gain < needed * unit:
+        # A trial that grew in the fit is judged on the scale that it grew to.
+        needed += max(self._needed_chi2(fitted[-1], origin) - self._needed_chi2(row, origin), 0)
+        needed_gain = needed * max(unit, self._chi2_unit(fitted[-1], origin))
+        if gain < needed_gain:
             return False
         if len(members):  # what the neighbours can gain by themselves is not the newcomer's merit
             alone, gain_alone = self._refit(members, self._rows[members], origin, unit)
-            if gain - gain_alone < needed * max(unit, self._chi2_unit(fitted[-1], origin)):
+            if gain - gain_alone < needed_gain:
                 self._replace(members, alone)
                 return False
         members = np.append(members, self._new_row(origin))
@@ -122,9 +125,7 @@ class Mixture:
         best, gain = self._refit(members, self._rows[members], origin, unit)
         if may_remove:
             without, gain_without = self._refit(members, best[:-1], origin, unit)
-            xx, xy, yy = best[-1, SHAPE] + beam
-            area_beams = 2 * math.pi * math.sqrt(xx * yy - xy**2) / self._beam_areas[origin]
-            if gain - gain_without < needed_chi2(area_beams, self._excess(best[-1])) * unit:
+            if gain - gain_without < self._needed_chi2(best[-1], origin) * unit:
                 best[:-1] = without
                 best[-1, SUM] = 0
                 self._replace(members, best)
@@ -150,6 +151,11 @@ class Mixture:
         """Return the excess noise on a component's scale."""
         variance = math.sqrt(max(row[XX] * row[YY] - row[XY] ** 2, 0))
         return float(np.interp(variance, self._scale_variances, self._scale_excesses))
+
+    def _needed_chi2(self, row: Floats, origin: int) -> float:
+        xx, xy, yy = row[SHAPE] + self._beams[origin]
+        area_beams = 2 * math.pi * math.sqrt(xx * yy - xy**2) / self._beam_areas[origin]
+        return needed_chi2(area_beams, self._excess(row))
 
     def _chi2_unit(self, row: Floats, origin: int) -> float:
         """Return the weighted square of the residual that is one unit of chi-squared here."""
