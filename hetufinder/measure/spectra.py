@@ -10,7 +10,7 @@ from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.core.errors import InputError
 from hetufinder.detect.background import Background
 from hetufinder.measure.components import Components
-from hetufinder.measure.forced import PATCH_FWHM, Forced, forced_fluxes
+from hetufinder.measure.forced import PATCH_FWHM, forced_fluxes
 from hetufinder.measure.settings import SpectrumSettings
 from hetufinder.sky.cube import Cube, quick_rms
 from hetufinder.sky.image import RadioImage
@@ -32,22 +32,16 @@ class Spectra:
     flux: Floats  # (n, channels)
     flux_error: Floats
     frequency_hz: Floats  # (channels,)
+    reference_flux: Floats  # of the power law, at the image's frequency
 
     def shared_out(self, rows: Ints, share: Floats) -> Spectra:
         """Return the spectra of pieces that each have ``share`` of the flux of one of ``rows``."""
         flux = self.flux[rows] * share[:, None]
         flux_error = self.flux_error[rows] * share[:, None]
-        return Spectra(
-            self.index[rows], self.index_error[rows], flux, flux_error, self.frequency_hz
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class _ChannelFit:
-    """The fluxes in one channel, fitted once for each Gaussian and once for each source."""
-
-    gaussians: Forced
-    sources: Forced
+        reference_flux = self.reference_flux[rows] * share
+        index = self.index[rows]
+        index_error = self.index_error[rows]
+        return Spectra(index, index_error, flux, flux_error, self.frequency_hz, reference_flux)
 
 
 def channel_frequencies_of(cube: Cube, settings: SpectrumSettings) -> Floats:
@@ -110,7 +104,11 @@ def _significant_channels(
 
 
 def _fit_spectra(
-    frequency_hz: Floats, flux: Floats, error: Floats, settings: SpectrumSettings
+    frequency_hz: Floats,
+    reference_hz: float,
+    flux: Floats,
+    error: Floats,
+    settings: SpectrumSettings,
 ) -> Spectra:
     """Return the spectra for these channel fluxes. An index needs two runs of usable channels."""
     is_reported, usable_runs = _significant_channels(flux, error, settings)
@@ -118,8 +116,20 @@ def _fit_spectra(
         is_reported = np.isfinite(flux)
         usable_runs = np.isfinite(flux).sum(axis=1)
     index, index_error = np.where(usable_runs >= 2, power_laws(frequency_hz, flux, error), np.nan)
+    power_law = (frequency_hz / reference_hz) ** index[:, None]
+    weighted_law = np.nan_to_num(error**-2.0) * power_law
+    reference_flux = np.sum(weighted_law * np.nan_to_num(flux), axis=1)
+    reference_flux /= np.sum(weighted_law * power_law, axis=1)
     flux, error = np.where(is_reported, [flux, error], np.nan)
-    return Spectra(index, index_error, flux, error, frequency_hz)
+    return Spectra(index, index_error, flux, error, frequency_hz, reference_flux)
+
+
+def quiet_channels(rms: dict[int, float], settings: SpectrumSettings) -> list[int]:
+    """Return the channels that ``flagchan_rms`` keeps, given the noise of each."""
+    if not settings.flagchan_rms or not rms:
+        return list(rms)
+    limit = _MAX_RMS_OVER_MEDIAN * np.median(list(rms.values()))
+    return [channel for channel in rms if rms[channel] <= limit]
 
 
 def measure_spectra(
@@ -132,61 +142,31 @@ def measure_spectra(
 ) -> tuple[Spectra, Spectra]:
     """Return the spectra of the Gaussians, and those of the sources.
 
-    A header with one beam does not say whether the channels share it or scale it as 1/frequency,
-    and the wrong guess shifts every index. With ``beam_sp_derive`` the better fit decides.
+    The image should have been through `with_matched_channels` before the Gaussians were fitted.
     """
     cube = image.cube
     frequency_hz = channel_frequencies_of(cube, settings)
     patches, _ = islands.dilate(image.pixels, image.geometry.beam_px, PATCH_FWHM)
-    each_gaussian = np.arange(len(gaussians))
-    is_beam_unknown = settings.beam_sp_derive and not cube.lists_beams and cube.channels > 1
-    beam_scale = frequency_hz[0] / frequency_hz
-    mean_beam = gaussians.beam * np.mean(beam_scale[list(cube.weights)] ** 2)
-    under_mean_beam = replace(gaussians, beam=mean_beam)
-
-    def fit_channel(plane: RadioImage, noise: Background, shapes: Components) -> _ChannelFit:
-        return _ChannelFit(
-            gaussians=forced_fluxes(plane, noise, patches, shapes, each_gaussian),
-            sources=forced_fluxes(plane, noise, patches, shapes, source_of),
-        )
-
-    header_beam_fits: dict[int, _ChannelFit] = {}
-    scaled_beam_fits: dict[int, _ChannelFit] = {}
+    units = np.arange(len(gaussians)), source_of
+    tables = [np.full((2, unit.max(initial=-1) + 1, cube.channels), np.nan) for unit in units]
     rms = {}
     for channel in sorted(set(range(cube.channels)) - set(settings.flagchan_list)):
         pixels = cube.read_plane(channel, "I")
         beam = cube.beams[channel]
-        rms[channel] = quick_rms(pixels)
-        if beam is None or not rms[channel] > 0:
+        level = quick_rms(pixels)
+        if beam is None or not level > 0:
             continue
+        rms[channel] = level
         plane = image.changed(pixels=pixels, geometry=replace(image.geometry, beam=beam))
         noise = background.of_plane(plane)
-        header_beam_fits[channel] = fit_channel(plane, noise, gaussians)
-        if is_beam_unknown:
-            scaled = replace(plane.geometry, beam=beam.scaled(beam_scale[channel]))
-            scaled_plane = plane.changed(geometry=scaled)
-            scaled_beam_fits[channel] = fit_channel(scaled_plane, noise, under_mean_beam)
+        for unit, table in zip(units, tables, strict=True):
+            fluxes = forced_fluxes(plane, noise, patches, gaussians, unit).fluxes
+            table[:, :, channel] = fluxes.value, fluxes.error
 
-    kept = list(header_beam_fits)
-    if settings.flagchan_rms and kept:
-        median_rms = np.median([rms[n] for n in kept])
-        kept = [n for n in kept if rms[n] <= _MAX_RMS_OVER_MEDIAN * median_rms]
-    fits = header_beam_fits
-    if is_beam_unknown:
-        misfit_change = sum(
-            scaled_beam_fits[n].sources.misfit - header_beam_fits[n].sources.misfit for n in kept
-        )
-        if misfit_change < 0:
-            fits = scaled_beam_fits
-
-    def spectra(by_channel: dict[int, Forced], count: int) -> Spectra:
-        flux, error = np.full((2, count, cube.channels), np.nan)
-        for channel, forced in by_channel.items():
-            flux[:, channel] = forced.fluxes.value
-            error[:, channel] = forced.fluxes.error
-        return _fit_spectra(frequency_hz, flux, error, settings)
-
-    return (
-        spectra({n: fits[n].gaussians for n in kept}, len(gaussians)),
-        spectra({n: fits[n].sources for n in kept}, source_of.max(initial=-1) + 1),
+    is_kept = np.isin(np.arange(cube.channels), quiet_channels(rms, settings))
+    reference_hz = image.frequency_hz or frequency_hz[0]
+    of_gaussians, of_sources = (
+        _fit_spectra(frequency_hz, reference_hz, flux, error, settings)
+        for flux, error in (np.where(is_kept, table, np.nan) for table in tables)
     )
+    return of_gaussians, of_sources
