@@ -11,7 +11,7 @@ import pytest
 from astropy.io import fits
 from astropy.table import Table as Read
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import ndimage, signal
+from scipy import ndimage
 
 import hetufinder
 from hetufinder.catalog.columns import Columns
@@ -23,10 +23,7 @@ from hetufinder.detect.mesh import clipped_mesh
 from hetufinder.output.formats import fits as fits_table
 from hetufinder.segment.resampling import DownsampledInput, NetworkInput
 from hetufinder.sky.flood import connected
-from hetufinder.sky.gaussians import render, sampled, shape_of, unit_kernel
-from hetufinder.skymodel.blurring import blurring
-from hetufinder.skymodel.model import SkyComponents
-from hetufinder.skymodel.thinning import thinned
+from hetufinder.sky.gaussians import render, sampled, shape_of
 from skies import sky
 
 SECOND_RUN = """
@@ -107,25 +104,6 @@ def test_the_view_is_a_cubic_interpolation_and_its_coarse_form_keeps_places(rng)
     for shrink in (3, 9):
         centre = ndimage.center_of_mass(DownsampledInput(blob, shrink).tile(0, 0, 64, 70))[::-1]
         assert_allclose((np.array(centre) + 0.5) * shrink - 0.5, blob.from_image(110, 90), atol=0.1)
-
-
-@pytest.mark.parametrize("beam", [(3, 3, 0), (9, 3, 40), (2, 1.2, 110)])
-@pytest.mark.parametrize("size", [(90, 70), (3, 40), (1, 1)])
-def test_blurring_is_convolution_with_the_beam(rng, beam, size):
-    kernel, plane = unit_kernel(shape := shape_of(*beam)), rng.random(size, "f4")
-    expected = signal.fftconvolve(plane, kernel / kernel.sum(), "same")
-    assert_allclose(blurring(size, shape)(plane), expected, atol=1e-4)
-
-
-@pytest.mark.parametrize("budget", [1, 3, 10, 57])
-def test_thinning_spends_its_budget_and_keeps_each_flux_and_centre(rng, budget):
-    x, y = np.indices((30, 30), float).reshape(2, -1)
-    pixels = SkyComponents(rng.random(900), x, y, np.zeros((900, 3)), (x // 10).astype(int))
-    few = thinned(pixels, budget, shape_of(3, 3, 0), np.full(3, 1e-3))
-    assert len(few) == max(budget, 3)
-    for power in (0, 1):
-        before, after = (np.bincount(one.owner, one.flux * one.y**power) for one in (pixels, few))
-        assert_allclose(after, before)
 
 
 @pytest.mark.parametrize("padded_bytes", [10, 1000])

@@ -28,6 +28,7 @@ from hetufinder.pipeline.settings import FINDING_OPTIONS, Settings, StopSettings
 from hetufinder.read.images import image_from_raw
 from hetufinder.read.raw import RawImage
 from hetufinder.read.readers import from_memory, read_raw
+from hetufinder.read.series import names_image
 
 # PyBDSF answers an unknown value of these options with False, and raises for any other.
 _DECLINED_IF_UNKNOWN = ("format", "catalog_type", "img_type", "img_format")
@@ -74,7 +75,7 @@ class Image(Attributes):
         settings = Settings.from_values(vars(self.opts))
         folder = Path(self.opts["outdir"] or self._input_path.parent).expanduser()
         if self._raw is None:
-            is_logged = os.path.exists(settings.read.path)  # noqa: PTH110 - too long a name is False
+            is_logged = names_image(settings.read.path)
         else:  # an image in memory has no folder of its own
             is_logged = bool(self.opts["outdir"])
         name = self._input_path.name or "image"

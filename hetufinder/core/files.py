@@ -14,11 +14,12 @@ from typing import Any
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _ENDINGS = re.compile(r"(\.fits|\.image|\.png)?(\.gz|\.fz)?$", re.IGNORECASE)
+_WILDCARDS = re.compile(r"[-_.]?([?*]|\[\d-\d\])+")  # the channel's number, in the name of a series
 
 
 def base_name(filename: str) -> str:
     """Return a file's name without its folder, and without endings such as ``.fits.gz``."""
-    return _ENDINGS.sub("", Path(filename).name) or "image"
+    return _WILDCARDS.sub("", _ENDINGS.sub("", Path(filename).name)) or "image"
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from hetufinder.core.fields import or_default
 from hetufinder.core.threads import cores_for, run_in_background
 from hetufinder.detect.background import Background
 from hetufinder.detect.islands import Islands, find_islands
+from hetufinder.measure.channel_beams import with_matched_channels
 from hetufinder.measure.fitting import FitResult, fit_gaussians
 from hetufinder.measure.polarisation import (
     Polarisation,
@@ -112,6 +113,7 @@ def run_stages(
         return Reading(image, settings)
     if settings.spectra.spectralindex_do:
         channel_frequencies_of(image.cube, settings.spectra)
+        image = with_matched_channels(image, settings.spectra, settings.read.collapse_mode)
     if settings.polarisation.polarisation_do and not stop_at:
         check_stokes(image.cube)
     psf = None if stop_at else supplied_psf(image, settings)
