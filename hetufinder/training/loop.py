@@ -176,7 +176,7 @@ def _calibrate_and_export(
     if options.calibration_skies:
         backend = torch_backend(model, calibration, options.hetu_device)
         calibration = fit_calibration(
-            backend, cutouts, skies=options.calibration_skies, seed=options.seed
+            backend, cutouts, skies=options.calibration_skies, seed=options.seed, cores=1
         )
     state["calibration"] = calibration.to_json()
     save_checkpoint(folder / "checkpoint.pt", model.cpu(), **state)
