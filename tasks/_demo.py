@@ -25,7 +25,7 @@ class DemoOptions:
 
 @task(options_of(DemoOptions))
 def demo(values: TaskValues) -> Image:
-    """Simulate a field, process it, and write every product with an overview picture."""
+    """Simulate a field, process it, and write its products, a report and an overview picture."""
     from hetufinder.compat.image import Image
     from hetufinder.core.files import atomic_write
     from hetufinder.shell.reporting import run_with_report
@@ -40,7 +40,7 @@ def demo(values: TaskValues) -> Image:
         )
     with atomic_write(field) as draft:
         demo_field(options.size, options.seed).writeto(draft)
-    images = tuple(kind for kind in IMAGE_TYPES if kind not in ("ch0", "pi"))
+    images = tuple(kind for kind in IMAGE_TYPES if not kind.startswith(("ch0", "pi", "psf_")))
     products = {
         "outdir": options.outdir,
         "formats": FORMATS,
@@ -50,5 +50,6 @@ def demo(values: TaskValues) -> Image:
     }
     given = TaskValues({"filename": str(field)} | products)
     image = Image.of_results(run_with_report(process_file, given).results, given)
-    print(f"Look at {field.with_suffix('.overview.png')}")
+    print(f"Open {field.with_suffix('.report.html')} in a browser")
+    print(f"or look at {field.with_suffix('.overview.png')}")
     return image

@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +17,15 @@ from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.table import Table
 
+from hetufinder.compat.comparison_regions import FinderRun, Regions, shared_regions
 from hetufinder.compat.image import Image
 from hetufinder.compat.registration import is_registered
-from hetufinder.core.arrays import Flags, Floats, Ints
+from hetufinder.core.arrays import Floats, Ints
 from hetufinder.core.errors import InputError, require_extra
+from hetufinder.pipeline.findings import Findings
+from hetufinder.sky.image import RadioImage
 
-_NOT_IN_PYBDSF = {
-    "hetu_do",
-    "hetu_model",
-    "hetu_device",
-    "diffuse_do",
-    "diffuse_penalty",
-    "beam_frame",
-    "bunit",
-}
+_ANY_FREQUENCY_HZ = 1e9  # PyBDSF needs one, though no flux or position depends on it
 _BRIGHT_SIGMA = 10
 
 
@@ -37,12 +33,34 @@ _BRIGHT_SIGMA = 10
 class Comparison:
     """The source lists of hetufinder (``ours``) and of PyBDSF (``theirs``) for one image."""
 
-    image: Image
-    ours: Table
-    theirs: Table
-    match: Ints  # for each of their sources, ours within half a beam, or -1
-    island_overlap: float  # intersection over union
-    seconds: tuple[float, float]  # hetufinder, PyBDSF
+    findings: Findings
+    our_run: FinderRun
+    their_run: FinderRun
+
+    @property
+    def ours(self) -> Table:
+        return self.our_run.sources
+
+    @property
+    def theirs(self) -> Table:
+        return self.their_run.sources
+
+    @cached_property
+    def match(self) -> Ints:
+        """For each of their sources, ours within half a beam, or -1."""
+        return _matched(self.theirs, self.ours, self.findings.image.geometry.beam.major_deg / 2)
+
+    @cached_property
+    def regions(self) -> Regions:
+        return shared_regions(self.findings, self.our_run, self.their_run, self.match)
+
+    @property
+    def island_overlap(self) -> float:
+        """The intersection of the two finders' islands over their union."""
+        union = np.sum(self.our_run.islands | self.their_run.islands)
+        return (
+            float(np.sum(self.our_run.islands & self.their_run.islands) / union) if union else 1.0
+        )
 
     @property
     def pairs(self) -> tuple[Table, Table]:
@@ -61,23 +79,30 @@ class Comparison:
 
     @property
     def only_ours(self) -> Table:
-        return self.ours[~np.isin(np.arange(len(self.ours)), self.match)]
+        """Our sources that have no match, and lie where PyBDSF has no source at all."""
+        is_alone = self.regions.theirs.count[self.regions.ours.region] == 0
+        return self.ours[is_alone & ~np.isin(np.arange(len(self.ours)), self.match)]
 
     @property
     def only_theirs(self) -> Table:
-        return self.theirs[self.match < 0]
+        is_alone = self.regions.ours.count[self.regions.theirs.region] == 0
+        return self.theirs[is_alone & (self.match < 0)]
 
     def figures(self) -> dict[str, Any]:
         """Return the figures of summary.json. A statistic of no sources is None."""
         is_single = self.theirs["S_Code"] != "M"
         bright = np.asarray(is_single & (signal_to_noise(self.theirs) > _BRIGHT_SIGMA))
-        hetufinder_seconds, pybdsf_seconds = self.seconds
+        matched = int(np.sum(self.match >= 0))
         return {
             "hetufinder_sources": len(self.ours),
             "pybdsf_sources": len(self.theirs),
-            "matched": int(np.sum(self.match >= 0)),
+            "matched": matched,
             "only_hetufinder": len(self.only_ours),
             "only_pybdsf": len(self.only_theirs),
+            "split_hetufinder": len(self.ours) - matched - len(self.only_ours),
+            "split_pybdsf": len(self.theirs) - matched - len(self.only_theirs),
+            "regions": len(self.regions.verdict),
+            "regions_that_disagree": int(self.regions.disagree.sum()),
             "bright_single_sources": int(bright.sum()),
             "bright_single_matched": _rounded(np.mean, self.match[bright] >= 0),
             "bright_single_flux_ratio": _rounded(
@@ -86,8 +111,8 @@ class Comparison:
             "median_flux_ratio": _rounded(np.median, self.flux_ratios),
             "median_offset_arcsec": _rounded(np.median, np.hypot(*self.offsets_arcsec)),
             "island_overlap": round(self.island_overlap, 4),
-            "hetufinder_seconds": round(hetufinder_seconds, 2),
-            "pybdsf_seconds": round(pybdsf_seconds, 2),
+            "hetufinder_seconds": round(self.our_run.seconds, 2),
+            "pybdsf_seconds": round(self.their_run.seconds, 2),
         }
 
 
@@ -114,20 +139,41 @@ def _matched(theirs: Table, ours: Table, radius_deg: float) -> Ints:
     return match
 
 
-def _products(image: Any, folder: str) -> tuple[Table | None, Flags]:
-    """Return either finder's source list and island mask, read from the files that it writes."""
-    sources_file = f"{folder}/srl.fits"
-    mask_file = f"{folder}/mask.fits"
-    Path(sources_file).unlink(missing_ok=True)
-    is_ours = isinstance(image, Image)
-    image.write_catalog(
-        outfile=sources_file, format="fits", catalog_type="srl", force_output=is_ours
-    )
-    image.export_image(outfile=mask_file, img_type="island_mask", clobber=True)
-    mask = fits.getdata(mask_file, memmap=False)[0, 0] > 0
-    if not Path(sources_file).exists():
-        return None, mask
-    return Table.read(sources_file, format="fits", mask_invalid=False), mask
+def _source_list(finder: Any, folder: str) -> Table | None:
+    """Return either finder's source list, from its file. PyBDSF writes no empty one."""
+    path = Path(folder, "srl.fits")
+    path.unlink(missing_ok=True)
+    is_ours = isinstance(finder, Image)
+    finder.write_catalog(outfile=str(path), format="fits", catalog_type="srl", force_output=is_ours)
+    return Table.read(path, format="fits", mask_invalid=False) if path.exists() else None
+
+
+def _plane(finder: Any, kind: str, folder: str) -> Floats:
+    path = f"{folder}/{kind}.fits"
+    finder.export_image(outfile=path, img_type=kind, clobber=True)
+    return fits.getdata(path, memmap=False)[0, 0].astype(np.float32)
+
+
+def _finder_run(
+    finder: Any, sources: Table, seconds: float, image: RadioImage, folder: str
+) -> FinderRun:
+    peaks = np.asarray(sources["RA_max"]), np.asarray(sources["DEC_max"])
+    xy = np.column_stack(image.geometry.to_pixels(*peaks)) if len(sources) else np.empty((0, 2))
+    residual = _plane(finder, "gaus_resid", folder) if len(sources) else image.pixels
+    return FinderRun(sources, xy, _plane(finder, "island_mask", folder) > 0, residual, seconds)
+
+
+def _pybdsf_options(pybdsf: Any, ours: Image) -> dict[str, Any]:
+    """Return the user's options that PyBDSF has, and what it might not find in the header."""
+    image = ours.findings.image
+    known = pybdsf.opts.Opts().get_names()
+    options = {name: value for name, value in ours.opts.changed().items() if name in known}
+    if image.cube.channels == 1:
+        options.setdefault("frequency", image.frequency_hz or _ANY_FREQUENCY_HZ)
+    if "BMAJ" not in image.origin.header:
+        beam = image.geometry.beam
+        options.setdefault("beam", (beam.major_deg, beam.minor_deg, beam.pa_deg))
+    return options
 
 
 def _import_pybdsf() -> Any:
@@ -150,32 +196,26 @@ def compare_finders(values: Mapping[str, Any]) -> Comparison:
         began = time.perf_counter()
         image.process()
         middle = time.perf_counter()
-        given = {
-            name: value
-            for name, value in image.opts.changed().items()
-            if name not in _NOT_IN_PYBDSF
-        }
+        given = _pybdsf_options(pybdsf, image)
         try:
             their_image = pybdsf.process_image(given.pop("filename"), **given)
         except Exception as error:  # noqa: BLE001 - PyBDSF fails in many ways
             raise InputError(
                 f"hetufinder found {image.nsrc} sources, but PyBDSF failed: {error}"
             ) from None
-        seconds = middle - began, time.perf_counter() - middle
-        ours, our_mask = _products(image, folder)
-        theirs, their_mask = _products(their_image, folder)
-    assert ours is not None
-    theirs = ours[:0] if theirs is None else theirs
-    geometry = image.findings.image.geometry
-    if len(theirs):  # PyBDSF calls any longitude RA, even a Galactic one
-        theirs["RA"], theirs["DEC"] = geometry.from_native(theirs["RA"].value, theirs["DEC"].value)
-    union = np.sum(our_mask | their_mask)
-    overlap = np.sum(our_mask & their_mask) / union if union else 1.0
-    return Comparison(
-        image,
-        ours,
-        theirs,
-        _matched(theirs, ours, geometry.beam.major_deg / 2),
-        float(overlap),
-        seconds,
-    )
+        ended = time.perf_counter()
+        findings = image.findings
+        ours = _source_list(image, folder)
+        assert ours is not None
+        theirs = _source_list(their_image, folder)
+        if theirs is None:
+            theirs = ours[:0]
+        else:  # PyBDSF calls any longitude RA, even a Galactic one
+            for ra, dec in (("RA", "DEC"), ("RA_max", "DEC_max")):
+                native = theirs[ra].value, theirs[dec].value
+                theirs[ra], theirs[dec] = findings.image.geometry.from_native(*native)
+        return Comparison(
+            findings,
+            _finder_run(image, ours, middle - began, findings.image, folder),
+            _finder_run(their_image, theirs, ended - middle, findings.image, folder),
+        )

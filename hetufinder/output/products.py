@@ -31,6 +31,8 @@ from hetufinder.pipeline.settings import Settings
 from hetufinder.read.casa import casa_image_class
 from hetufinder.sky.image import RadioImage
 
+REPORT_ENDING = ".report.html"
+
 
 @checks_arguments
 def write_products(
@@ -129,7 +131,7 @@ def plan_products(
     if products.overview:
         files.append(Product(Path(f"{stem}.overview.png"), _write_overview))
     if products.report:
-        files.append(Product(Path(f"{stem}.report.html"), _write_report))
+        files.append(Product(Path(f"{stem}{REPORT_ENDING}"), _write_report))
     inputs = [*Reading(image, settings).input_files, *content_inputs(products)]
     record = Path(f"{stem}{RECORD_ENDING}")
     return ProductPlan(files, inputs, record, ImageIdentity.of(image), written_later).checked()
@@ -174,6 +176,6 @@ def _write_overview(draft: Path, findings: Findings) -> None:
 
 
 def _write_report(draft: Path, findings: Findings) -> None:
-    from hetufinder.output.report import write_image_report
+    from hetufinder.output.report.image import write_image_report
 
     write_image_report(draft, findings)

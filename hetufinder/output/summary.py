@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from hetufinder.core.fields import Values
 from hetufinder.core.version import __version__
 from hetufinder.pipeline.findings import Detection, Findings, Reading
@@ -27,11 +29,13 @@ def summary_lines(results: Reading) -> list[str]:
             lines.append(f"{noise}{count} positions of src_ra_dec on the image")
     if isinstance(results, Findings):
         found = results.measurement
-        flux = "" if image.is_picture else f", {found.gaussians.flux.sum():.4g} Jy in all"
+        flux = "" if image.is_picture else f", {found.gaussians.flux.sum():.4g} Jy in Gaussians"
         lines.append(f"{len(found.gaussians)} Gaussians in {len(found.sources)} sources{flux}")
         if results.psf:
             lines.append(f"PSF {results.psf.origin}")
         labels = f": {found.physical.count_labels()}" if len(found.physical) else ""
+        if len(found.physical) and not image.is_picture:
+            labels += f"; {np.nansum(found.physical.components.flux):.4g} Jy in all"
         lines.append(f"{len(found.physical)} physical sources{labels}")
     return lines + [f"Warning: {warning}" for warning in results.warnings]
 

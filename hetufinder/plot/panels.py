@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.colors import AsinhNorm
@@ -24,6 +25,7 @@ Panel = Callable[[Axes, Detection], None]
 
 _MAX_SIDE_PX = 2000  # a larger plane is thinned for display
 _MAX_LABELS = 40
+_BLANK_COLOUR = "#8c7a5b"  # which is in neither colour map
 _FLAG = 6  # the column of a rejected Gaussian that holds its flag
 
 
@@ -46,11 +48,13 @@ def show_plane(axes: Axes, findings: Detection, kind: str, title: str) -> None:
     norm = None if kind in ("rms", "mean") else AsinhNorm(3 * rms, -3 * rms, 100 * rms)
     step = math.ceil(max(plane.shape) / _MAX_SIDE_PX)
     extent = (-0.5, plane.shape[1] - 0.5, -0.5, plane.shape[0] - 0.5)
-    shown = axes.imshow(
-        plane[::step, ::step], "gray" if norm else "viridis", norm, origin="lower", extent=extent
-    )
+    colours = colormaps["gray" if norm else "viridis"].with_extremes(bad=_BLANK_COLOUR)
+    shown = axes.imshow(plane[::step, ::step], colours, norm, origin="lower", extent=extent)
+    if findings.image.is_picture:  # whose first row is its top
+        axes.invert_yaxis()
     if norm is None:
-        axes.figure.colorbar(shown, ax=axes, label="Jy/beam", shrink=0.8)
+        unit = "" if findings.image.is_picture else "Jy/beam"
+        axes.figure.colorbar(shown, ax=axes, label=unit, shrink=0.8)
     axes.set(title=title, xticks=[], yticks=[], autoscale_on=False)
 
 
@@ -159,14 +163,6 @@ def draw_panels(figure: Figure, findings: Detection, panels: list[Panel], column
         except Unavailable as reason:
             axes.text(0.5, 0.5, str(reason), ha="center", fontsize=8, transform=axes.transAxes)
             axes.set_axis_off()
-
-
-def report_figure(findings: Findings) -> Figure:
-    """Return the sources by class, the rms map and the Gaussian residual, side by side."""
-    figure = Figure()
-    draw_panels(figure, findings, [_draw_classes, PANELS["rms_image"], PANELS["gresid_image"]], 3)
-    figure.suptitle("")
-    return figure
 
 
 def overview_figure(findings: Findings) -> Figure:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -18,7 +18,7 @@ from hetufinder.core.fields import Values, named_files
 from hetufinder.core.files import as_file_cell, base_name
 from hetufinder.core.threads import cores_for
 from hetufinder.output.formats.fits import write_fits_table
-from hetufinder.output.products import check_products, product_settings
+from hetufinder.output.products import REPORT_ENDING, check_products, product_settings
 from hetufinder.output.text import as_line, unique_names
 from hetufinder.output.writing import (
     RECORD_ENDING,
@@ -34,6 +34,7 @@ from hetufinder.survey.jobs import ImageJob, ImageRecord, model_hash, run_job
 from hetufinder.survey.merging import merged_catalogue
 from hetufinder.survey.pools import PoolLost, run_jobs
 from hetufinder.survey.settings import BATCH_OPTIONS
+from hetufinder.survey.single import changed_options
 
 Outcome = ImageRecord | Exception
 
@@ -120,9 +121,8 @@ def run_batch(
     failed = [row for row in results.outcomes if row["outcome"] == "failed"]
     if failed:
         cause = lost or f"{failed[0]['file']}: {failed[0]['message']}"
-        raise PartlyDone(
-            f"{len(failed)} of {len(jobs)} images failed; see {folder / 'outcomes.csv'}. {cause}"
-        )
+        listing = folder / ("report.html" if values.get("report") else "outcomes.csv")
+        raise PartlyDone(f"{len(failed)} of {len(jobs)} images failed; see {listing}. {cause}")
     return BatchSummary(
         folder / "catalog.fits", len(jobs), len(jobs) - len(waiting), len(results.merged)
     )
@@ -132,6 +132,7 @@ class _BatchResults:
     """The outcomes of all the images, and their merged catalogue."""
 
     def __init__(self, jobs: Sequence[ImageJob], outcomes: Sequence[Outcome]) -> None:
+        self.of_jobs = list(zip(jobs, outcomes, strict=True))
         self.records = [outcome for outcome in outcomes if isinstance(outcome, ImageRecord)]
         self.outcomes = Table(rows=list(map(_outcome_row, jobs, outcomes)))
 
@@ -140,14 +141,17 @@ class _BatchResults:
         return merged_catalogue([record.catalogue for record in self.records])
 
 
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, RuntimeError) else repr(error)
+
+
 def _outcome_row(job: ImageJob, outcome: Outcome) -> dict[str, Any]:
     row: dict[str, Any] = {"file": as_file_cell(job.name), "folder": as_file_cell(job.folder.name)}
     if isinstance(outcome, ImageRecord):
         sources = len(outcome.catalogue.cut)
         row |= {"outcome": "ok", "sources": sources, "seconds": outcome.seconds, "message": ""}
     else:
-        message = str(outcome) if isinstance(outcome, RuntimeError) else repr(outcome)
-        row |= {"outcome": "failed", "sources": 0, "seconds": 0.0, "message": message}
+        row |= {"outcome": "failed", "sources": 0, "seconds": 0.0, "message": _cause(outcome)}
     # FITS holds only ASCII, so the merged catalogue may spell the name with escapes.
     return row | {"image_filename": as_file_cell(as_line(job.name))}
 
@@ -159,8 +163,8 @@ def _plan(
     products = [table_product(folder / "outcomes.csv", lambda results: results.outcomes)]
     if has_sources:
         products.append(Product(folder / "catalog.fits", _write_catalogue))
-    if has_sources and values.get("report"):
-        products.append(Product(folder / "report.html", _write_report))
+    if values.get("report"):
+        products.append(Product(folder / "report.html", partial(_write_report, values)))
     lists = [Path(name).expanduser() for name in values["inputs"]]
     inputs = {*filter(os.path.isfile, lists), *(path for job in jobs for path in job.input_files())}
     return ProductPlan(
@@ -172,9 +176,19 @@ def _write_catalogue(draft: Path, results: _BatchResults) -> None:
     write_fits_table(draft, results.merged, {"EQUINOX": 2000.0, "RADESYS": "FK5"})
 
 
-def _write_report(draft: Path, results: _BatchResults) -> None:
-    from hetufinder.output.report import write_batch_report
+def _write_report(values: Values, draft: Path, results: _BatchResults) -> None:
+    from hetufinder.output.report.batch import FinishedImage, ImageDigest, write_batch_report
 
-    write_batch_report(
-        draft, results.merged, [one.report for one in results.records], results.outcomes
-    )
+    failures = {}
+    images = []
+    for job, outcome in results.of_jobs:
+        if isinstance(outcome, ImageRecord):
+            name = next(name for name in outcome.files if name.endswith(REPORT_ENDING))
+            report = Path(job.folder.name, name)
+            sources = len(outcome.catalogue.cut)
+            digest = ImageDigest(**outcome.report)
+            images.append(FinishedImage(job.name, report, sources, outcome.seconds, digest))
+        else:
+            failures[job.name] = _cause(outcome)
+    merged = results.merged if images else None
+    write_batch_report(draft, failures, images, merged, changed_options(values))

@@ -34,7 +34,7 @@ class ImageRecord:
     files: list[str]
     seconds: float
     catalogue: ImageCatalogue
-    report: dict[str, Any]  # what a batch's report needs; empty if none was asked for
+    report: dict[str, Any]  # the fields of an ImageDigest; empty if no report was asked for
 
     @classmethod
     def read(cls, path: Path) -> ImageRecord | None:
@@ -119,9 +119,9 @@ def run_job(job: ImageJob) -> ImageRecord:
     findings = cast(Findings, run.results)
     report = {}
     if job.values.get("report"):
-        from hetufinder.output.report import report_data
+        from hetufinder.output.report.batch import ImageDigest
 
-        report = report_data(findings)
+        report = ImageDigest.of(findings)._asdict()
     names = [path.name for path in run.files]
     catalogue = ImageCatalogue.of(findings, job.name)
     record = ImageRecord(

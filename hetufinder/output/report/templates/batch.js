@@ -1,0 +1,17 @@
+// The page of a batch: its images and its merged sources, each linked to an image's own report.
+
+const images = new Table("images", data.images, {
+  linkOf: (key, row) => key === "image" && data.reports[row],
+});
+images.select(0);
+
+const reportOfImage = new Map(images.values.image.map((name, row) => [name, data.reports[row]]));
+const [imageOfRow, idOfRow] = ["image", "id"].map(
+  (key) => data.table.find((column) => column.key === key).values,
+);
+const sources = new Table("sources", data.table, {
+  selections: data.selections,
+  sortBy: "flux",
+  linkOf: (key, row) => key === "id" && `${reportOfImage.get(imageOfRow[row])}#source=${idOfRow[row]}`,
+});
+showCharts(sources);
