@@ -67,7 +67,7 @@ def write_comparison_report(path: Path, comparison: Comparison) -> None:
         findings.settings.changed_values(),
         title=f"{image.name}: hetufinder and PyBDSF",
         subtitle=image.describe().removeprefix(f"{image.name}: "),
-        facts=_facts(comparison, unit),
+        facts=_facts(comparison),
         warnings=findings.warnings,
         notes=list(image.origin.notes),
         verdicts=VERDICTS,
@@ -103,7 +103,7 @@ def _columns(comparison: Comparison, unit: FluxUnit) -> list[Column]:
     ]
 
 
-def _facts(comparison: Comparison, unit: FluxUnit) -> list[Fact]:
+def _facts(comparison: Comparison) -> list[Fact]:
     regions = comparison.regions
     figures = comparison.figures()
     tally = ", ".join(f"{np.sum(regions.verdict == verdict)} {verdict}" for verdict in VERDICTS)
@@ -113,6 +113,7 @@ def _facts(comparison: Comparison, unit: FluxUnit) -> list[Fact]:
             f"{figures['matched']:,} match within half a beam, with a median flux ratio of "
             f"{figures['median_flux_ratio']:.3f}."
         )
+    unit = FluxUnit.suiting(regions.ours.flux_jy.sum())
     our_flux = as_text(unit.per_jy * regions.ours.flux_jy.sum())
     their_flux = unit.flux(regions.theirs.flux_jy.sum())
     seconds = f"{comparison.our_run.seconds:.1f} : {comparison.their_run.seconds:.1f} s"

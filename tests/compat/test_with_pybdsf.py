@@ -72,6 +72,15 @@ def test_compare_reports_matches_and_what_only_one_finds():
 
 
 @needs_pybdsf
+@pytest.mark.parametrize("hertz", [1.4e9, None])
+def test_compare_gives_pybdsf_the_frequency_that_it_cannot_read(hertz):
+    options = {"thresh": "hard", "rms_box": (40, 10), "trim_box": (20, 200, 10, 180), "ncores": 1}
+    figures = compare(saved(sky(RESTFRQ=hertz)), report=bool(hertz), hetu_do=False, **options)
+    assert (figures["matched"], figures["regions"], figures["regions_that_disagree"]) == (4, 4, 0)
+    assert Path("field_compare/report.html").exists() == bool(hertz)
+
+
+@needs_pybdsf
 def test_save_files_pass_both_ways():
     run(saved(sky()), thresh_pix=50, thresh="hard", frequency=1e9).save_pars("ours.sav")
     done = python(

@@ -24,11 +24,16 @@ from hetufinder.output.report.page import (
     as_list,
     counted,
     decimals_for,
+    flux_text,
     table_data,
     write_page,
 )
+from hetufinder.output.report.pictures import SIGMA_OF_LEVEL, cutout_data, joined_cutouts
 from hetufinder.pipeline.findings import Findings
+from hetufinder.sky.classes import CLASSES, COMPACT, UNCLASSIFIED
 from hetufinder.sky.geometry import unit_vectors
+
+_GALLERY_SIZE = 24
 
 
 class ImageDigest(NamedTuple):
@@ -40,6 +45,7 @@ class ImageDigest(NamedTuple):
     warnings: list[str]
     # J2000 RA and Dec in degrees, and sigma, of each negative island; None if they tell nothing.
     negative_peaks: list[list[float | None]] | None
+    galaxies: dict[str, Data]  # the cutouts of the brightest extended sources, by Hetu_id
 
     @classmethod
     def of(cls, findings: Findings) -> ImageDigest:
@@ -58,7 +64,23 @@ class ImageDigest(NamedTuple):
             beam_deg=geometry.beam.major_deg if geometry.wcs else None,
             warnings=findings.warnings,
             negative_peaks=negative_peaks,
+            galaxies=_galaxy_cutouts(findings),
         )
+
+
+def _galaxy_cutouts(findings: Findings) -> dict[str, Data]:
+    physical = findings.measurement.physical
+    image = findings.image
+    extended = np.flatnonzero(~np.isin(physical.label, [CLASSES[COMPACT], UNCLASSIFIED]))
+    owners = findings.plane_values("source_mask")
+    cutouts = {}
+    for row in extended[np.argsort(-physical.components.flux[extended])][:_GALLERY_SIZE]:
+        rows = np.array([row])
+        place = physical.masks.boxes[rows], physical.components.noise[rows]
+        cutouts[str(row + 1)] = cutout_data(
+            image.geometry, [image.pixels], *place, owners, rows + 1
+        )
+    return cutouts
 
 
 class FinishedImage(NamedTuple):
@@ -84,12 +106,12 @@ def write_batch_report(
         unit = FluxUnit.suiting(hetu["int_flux"])
         snr = hetu["peak_flux"] / hetu["local_rms"]
         charts = [*_sky_charts(hetu), *flux_charts(hetu, unit)]
-        facts += _source_facts(images, hetu, unit)
+        facts += _source_facts(images, hetu)
         negative_sigma = _distinct_negative_peaks([image.digest for image in images])
         if negative_sigma is not None:
             facts.append(_false_fact(len(negative_sigma), len(hetu)))
             charts.append(inverted_chart("Sources", snr, negative_sigma))
-        data = _tables(images, hetu, snr, unit) | {"charts": charts}
+        data = _tables(images, hetu, snr, unit) | _gallery(images, hetu) | {"charts": charts}
     write_page(
         path,
         "batch.html",
@@ -100,6 +122,7 @@ def write_batch_report(
         facts=facts,
         failures=failures,
         has_sources=hetu is not None,
+        has_gallery="gallery" in data,
         warnings=[],
         notes=[],
         labels=sources.LABEL_MEANINGS,
@@ -107,7 +130,7 @@ def write_batch_report(
     )
 
 
-def _source_facts(images: Sequence[FinishedImage], hetu: Columns, unit: FluxUnit) -> list[Fact]:
+def _source_facts(images: Sequence[FinishedImage], hetu: Columns) -> list[Fact]:
     counts = Counter(hetu["label"].tolist())
     labels = ", ".join(f"{counts[one]} {one}" for one in sources.LABEL_MEANINGS if counts[one])
     repeats = sum(image.sources for image in images) - len(hetu)
@@ -115,7 +138,7 @@ def _source_facts(images: Sequence[FinishedImage], hetu: Columns, unit: FluxUnit
     detail += f", without {counted(repeats, 'repeat')} where images overlap." if repeats else "."
     facts = [Fact("Sources", f"{len(hetu):,}", detail)]
     if np.isfinite(hetu["int_flux"]).any():
-        total = unit.flux(np.nansum(hetu["int_flux"]))
+        total = flux_text(np.nansum(hetu["int_flux"]))
         facts.append(Fact("Total flux", total, "The sum of the table of sources."))
     return facts
 
@@ -161,6 +184,26 @@ def _sky_charts(hetu: Columns) -> list[Data]:
     return [scatter_chart("On the sky", "The merged sources, in J2000.", x, y)]
 
 
+def _gallery(images: Sequence[FinishedImage], hetu: Columns) -> Data:
+    """Return the rows and the cutouts of the brightest extended sources, if there are any.
+
+    Pictures have no fluxes to be ranked by, so theirs are shown only in a batch of pictures.
+    """
+    calibrated = [image for image in images if image.digest.rms is not None]
+    galaxies = {image.name: image.digest.galaxies for image in calibrated or images}
+    rows = []
+    cutouts = []
+    for row in np.argsort(-hetu["int_flux"], kind="stable").tolist():
+        cutout = galaxies.get(hetu["image_filename"][row], {}).get(str(hetu["Hetu_id"][row]))
+        if cutout and len(rows) < _GALLERY_SIZE:
+            rows.append(row)
+            cutouts.append(cutout)
+    if not rows:
+        return {}
+    display = {"isTopDown": not calibrated, "sigmaOfLevel": as_list(SIGMA_OF_LEVEL)}
+    return display | {"gallery": rows, "cutouts": joined_cutouts(cutouts)}
+
+
 def _tables(images: Sequence[FinishedImage], hetu: Columns, snr: Floats, unit: FluxUnit) -> Data:
     """Return the table of images and the table of sources."""
     digests = [image.digest for image in images]
@@ -188,5 +231,6 @@ def _tables(images: Sequence[FinishedImage], hetu: Columns, snr: Floats, unit: F
         "table": table_data(columns),
         "selections": sources.source_selections(hetu),
         "flags": sources.FLAG_MEANINGS,
+        "unit": unit._asdict(),
         "decimals": decimals_for(finest_beam_deg),
     }

@@ -15,6 +15,7 @@ from hetufinder.output.report import quality, sources
 from hetufinder.output.report.charts import flux_charts, inverted_chart
 from hetufinder.output.report.page import (
     Column,
+    ColumnKind,
     Data,
     Fact,
     FluxUnit,
@@ -22,6 +23,7 @@ from hetufinder.output.report.page import (
     as_text,
     counted,
     decimals_for,
+    flux_text,
     table_data,
     write_page,
 )
@@ -62,7 +64,7 @@ def write_image_report(
         charts += inverted_charts
     facts = [
         _count_fact(findings),
-        *_brightness_facts(findings, hetu, residual, unit),
+        *_brightness_facts(findings, hetu, residual),
         false_sources,
     ]
     data = display_data(image, unit) | _review_data(findings, hetu, residual, unit)
@@ -102,13 +104,13 @@ def _review_data(findings: Findings, hetu: Columns, residual: Floats, unit: Flux
     left_over = np.abs(masks.values(residual) - masks.values(findings.background.mean))
     residual_sigma = masks.reduce(np.fmax, left_over) / noise.rms
     x, y = physical.xy.T
-    pixel_kind = "hidden" if findings.image.geometry.wcs else "number"
+    pixel_kind: ColumnKind = "hidden" if findings.image.geometry.wcs else "number"
     columns = [
         *sources.source_columns(hetu, physical.components.peak / noise.rms, unit),
         Column("residual", "Residual", residual_sigma, "sigma", "Largest within the outline"),
         *sources.position_columns(hetu["ra"], hetu["dec"]),
-        Column("x", "x", x, "px", kind=pixel_kind),  # type: ignore[arg-type]
-        Column("y", "y", y, "px", kind=pixel_kind),  # type: ignore[arg-type]
+        Column("x", "x", x, "px", kind=pixel_kind),
+        Column("y", "y", y, "px", kind=pixel_kind),
         Column("width", "Width", masks.sides.max(axis=1), "px", kind="hidden"),
     ]
     selections = [
@@ -150,36 +152,42 @@ def _count_fact(findings: Findings) -> Fact:
     return Fact("Sources", f"{len(found.physical):,}", labels + made_of)
 
 
-def _brightness_facts(
-    findings: Findings, hetu: Columns, residual: Floats, unit: FluxUnit
-) -> list[Fact]:
+def _brightness_facts(findings: Findings, hetu: Columns, residual: Floats) -> list[Fact]:
     """Return the total flux, the noise and the residual. A picture has only the last."""
     left = quality.residual_figures(findings, residual)
+    peak_sigma = f"{as_text(left.peak_sigma, 3)} sigma"
     if findings.image.is_picture:
-        peak = f"Its peak is {as_text(left.peak_sigma, 3)} sigma."
-        return [Fact("Residual rms", f"{left.rms_sigma:.2f} sigma", peak)]
-    total_jy = np.nansum(hetu["int_flux"])
-    gaussians_jy = findings.measurement.gaussians.flux.sum()
-    flux_detail = (
-        f"The sum of the table: {unit.flux(gaussians_jy)} in Gaussians, and "
-        f"{unit.flux(total_jy - gaussians_jy)} that they leave in the sources' apertures."
-    )
-    low, high = quality.rms_range(findings)
-    noise_detail = "The rms is constant over the image."
-    if high > low:
-        noise_detail = (
-            f"The median of the rms map, which runs from {as_text(unit.per_jy * low, 3)} to "
-            f"{as_text(unit.per_jy * high, 3)}."
-        )
+        return [Fact("Residual rms", f"{left.rms_sigma:.2f} sigma", f"Its peak is {peak_sigma}.")]
     residual_detail = (
         f"{left.rms_sigma:.2f} times the local noise, where 1 is ideal. Its peak is "
-        f"{unit.brightness(left.peak)}, or {as_text(left.peak_sigma, 3)} sigma."
+        f"{flux_text(left.peak)}/beam, or {peak_sigma}."
     )
     return [
-        Fact("Total flux", unit.flux(total_jy), flux_detail),
-        Fact("Noise", unit.brightness(findings.background.typical_rms), noise_detail),
-        Fact("Residual rms", unit.brightness(left.rms), residual_detail),
+        _flux_fact(np.nansum(hetu["int_flux"]), findings.measurement.gaussians.flux.sum()),
+        _noise_fact(findings),
+        Fact("Residual rms", f"{flux_text(left.rms)}/beam", residual_detail),
     ]
+
+
+def _flux_fact(total_jy: float, gaussians_jy: float) -> Fact:
+    unit = FluxUnit.suiting(total_jy)
+    residual_jy = round(total_jy - gaussians_jy, 12)
+    detail = f"The sum of the table: {unit.flux(gaussians_jy)} in Gaussians"
+    if residual_jy:
+        sign = "plus" if residual_jy > 0 else "less"
+        detail += f", {sign} {flux_text(abs(residual_jy))} of residual in extended sources"
+    return Fact("Total flux", unit.flux(total_jy), f"{detail}.")
+
+
+def _noise_fact(findings: Findings) -> Fact:
+    rms = findings.background.typical_rms
+    unit = FluxUnit.suiting(rms)
+    low, high = quality.rms_range(findings)
+    detail = "The rms is constant over the image."
+    if high > low:
+        ends = f"{as_text(unit.per_jy * low, 3)} to {as_text(unit.per_jy * high, 3)}"
+        detail = f"The median of the rms map, which runs from {ends}."
+    return Fact("Noise", f"{unit.flux(rms)}/beam", detail)
 
 
 def _false_detections(findings: Findings) -> tuple[Fact, list[Data]]:

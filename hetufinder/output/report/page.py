@@ -6,6 +6,7 @@ import math
 import textwrap
 import time
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -19,6 +20,7 @@ from hetufinder.core.version import __version__
 from hetufinder.pipeline.settings import FINDING_OPTIONS, idle_options
 
 Data = dict[str, Any]  # what the page's scripts get, as JSON
+ColumnKind = Literal["number", "integer", "degrees", "text", "label", "flags", "hidden"]
 
 _DIGITS = 5  # significant ones, of all numbers but coordinates
 _NO_EFFECT_ON_RESULTS = ("filename", "indir", "quiet", "ncores")
@@ -34,15 +36,15 @@ class Fact(NamedTuple):
 
 
 class FluxUnit(NamedTuple):
-    """The one unit in which a page gives every flux and brightness."""
+    """A unit of flux. The tables and pictures of a page all have the same one."""
 
     name: str
     per_jy: float
 
     @classmethod
-    def suiting(cls, flux_jy: Floats) -> FluxUnit:
+    def suiting(cls, flux_jy: Floats | float) -> FluxUnit:
         """Return the unit in which most of these fluxes have no leading zeros."""
-        known = np.abs(flux_jy[np.isfinite(flux_jy)])
+        known = np.abs(np.extract(np.isfinite(flux_jy), flux_jy))
         typical_jy = np.median(known) if len(known) else 1e-3
         if typical_jy < 1e-4:
             return cls("µJy", 1e6)
@@ -50,9 +52,6 @@ class FluxUnit(NamedTuple):
 
     def flux(self, jy: float) -> str:
         return f"{as_text(self.per_jy * jy)} {self.name}"
-
-    def brightness(self, jy_per_beam: float) -> str:
-        return f"{self.flux(jy_per_beam)}/beam"
 
 
 class Column(NamedTuple):
@@ -63,7 +62,7 @@ class Column(NamedTuple):
     values: Array
     unit: str = ""
     help: str = ""
-    kind: Literal["number", "integer", "degrees", "text", "label", "flags", "hidden"] = "number"
+    kind: ColumnKind = "number"
 
 
 def as_text(value: float, digits: int = 4) -> str:
@@ -71,6 +70,11 @@ def as_text(value: float, digits: int = 4) -> str:
     if abs(value) >= 10 ** (digits - 1):
         return f"{value:,.0f}"
     return f"{value:.{digits}g}"
+
+
+def flux_text(jy: float) -> str:
+    """Return a flux in the unit that suits it."""
+    return FluxUnit.suiting(jy).flux(jy)
 
 
 def counted(count: int, noun: str) -> str:
@@ -113,12 +117,8 @@ def _settings_rows(changed: Values) -> list[tuple[str, str, str, str]]:
     return rows
 
 
-def write_page(path: Path, template: str, data: Data, changed: Values, **text: Any) -> None:
-    """Write a report.
-
-    ``data`` goes to the scripts, ``changed`` holds the options that are not at their defaults, and
-    ``text`` fills the template, which escapes it.
-    """
+@cache
+def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("hetufinder.output.report"),
         autoescape=True,
@@ -127,12 +127,25 @@ def write_page(path: Path, template: str, data: Data, changed: Values, **text: A
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    page = environment.get_template(template).render(
-        text,
-        data={"colours": COLOURS} | data,
-        version=__version__,
-        date=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime()),
-        settings=_settings_rows(changed),
-        idle_notes=idle_options(changed),
+    return environment
+
+
+def write_page(path: Path, template: str, data: Data, changed: Values, **text: Any) -> None:
+    """Write a report.
+
+    ``data`` goes to the scripts, ``changed`` holds the options that are not at their defaults, and
+    ``text`` fills the template, which escapes it.
+    """
+    page = (
+        _templates()
+        .get_template(template)
+        .render(
+            text,
+            data={"colours": COLOURS} | data,
+            version=__version__,
+            date=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime()),
+            settings=_settings_rows(changed),
+            idle_notes=idle_options(changed),
+        )
     )
     path.write_text(page, "utf-8", "backslashreplace")

@@ -20,9 +20,9 @@ from hetufinder.pipeline.findings import Findings
 from hetufinder.sky.gaussians import ellipse_of
 from hetufinder.sky.geometry import Geometry
 
-# Levels are 0.2 sigma apart in the noise and 10% apart in bright emission, up to 300,000 sigma.
+# Levels are 0.25 sigma apart in the noise and 13% apart in bright emission, up to 8 million sigma.
 _ZERO_LEVEL = 128
-_LEVELS_PER_E_FOLD = 10
+_LEVELS_PER_E_FOLD = 8
 _LINEAR_SIGMA = 2
 SIGMA_OF_LEVEL = _LINEAR_SIGMA * np.sinh((np.arange(256) - _ZERO_LEVEL) / _LEVELS_PER_E_FOLD)
 
@@ -155,6 +155,13 @@ def cutout_data(
         "beams": beams.round(2).tolist(),
         "arcsecPerPx": as_list(_arcsec_per_px(geometry, x, y)),
     }
+
+
+def joined_cutouts(singles: Sequence[Data]) -> Data:
+    """Return the results of `cutout_data` for one box each as a single set of cutouts."""
+    lists = ("windows", "packs", "rms", "beams", "arcsecPerPx")
+    joined = {name: [single[name][0] for single in singles] for name in lists}
+    return joined | {"planes": singles[0]["planes"], "perPack": 1}
 
 
 def _sky_grid(geometry: Geometry) -> Data | None:

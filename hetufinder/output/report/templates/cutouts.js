@@ -45,7 +45,7 @@ class CutoutView {
     drawPixels(this.context, picture, 0, 0, this.width, this.width);
   }
 
-  drawOutline(owner, colour) {
+  drawOutline(owner, colour, lineWidth) {
     const { context, cutout: { x0, y0, step, side, mask } } = this;
     const corner = (i, j) => this.place(x0 + i * step - 0.5, y0 + j * step - 0.5);
     const isIn = (i, j) => mask[j * side + i] === owner;
@@ -62,7 +62,7 @@ class CutoutView {
         }
       }
     }
-    Object.assign(context, { strokeStyle: colour, lineWidth: 1 });
+    Object.assign(context, { strokeStyle: colour, lineWidth });
     context.stroke();
   }
 
@@ -136,19 +136,21 @@ function scaleBar({ row, side, step }) {
   const mostPx = (side * step) / 3;
   const arcsecPerPx = data.cutouts.arcsecPerPx[row];
   if (arcsecPerPx === null) return { length: roundDown(mostPx), text: `${roundDown(mostPx)} px` };
-  const units = [[3600, "°"], [60, "′"], [1, "″"], [1e-3, " mas"]];
-  const [arcsec, sign] = units.find(([size]) => size <= mostPx * arcsecPerPx) ?? units.at(-1);
+  const units = [[3600, "deg"], [60, "arcmin"], [1, "arcsec"], [1e-3, "mas"]];
+  const [arcsec, unit] = units.find(([size]) => size <= mostPx * arcsecPerPx) ?? units.at(-1);
   const count = roundDown((mostPx * arcsecPerPx) / arcsec);
-  return { length: (count * arcsec) / arcsecPerPx, text: tickText(count) + sign };
+  return { length: (count * arcsec) / arcsecPerPx, text: `${tickText(count)} ${unit}` };
 }
 
-/** Draw one plane of a cutout on a canvas. `annotate(view)` may draw more on it. */
-function drawCutout(canvas, cutout, { plane, stretch, colour, annotate }) {
+/** Draw one plane of a cutout on a canvas. Unless it `isPlain`, `annotate(view)` may mark it. */
+function drawCutout(canvas, cutout, { plane, stretch, colour, annotate, isPlain }) {
   const view = new CutoutView(canvas, cutout);
   view.drawPlane(cutout.planes[plane], stretch);
-  view.drawOutline(OTHER, "#999");
-  view.drawOutline(OWN, stretch.palette === "signed" ? INK : colour);
-  annotate?.(view);
+  if (!isPlain) {
+    view.drawOutline(OTHER, "#888", 0.8);
+    view.drawOutline(OWN, stretch.palette === "signed" ? INK : colour, 1.5);
+    annotate?.(view);
+  }
   view.drawBeam();
   view.drawScaleBar();
 }

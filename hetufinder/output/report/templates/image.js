@@ -10,6 +10,11 @@ const table = new Table("sources", data.table, {
   },
 });
 
+const marksSwitch = element("input", { type: "checkbox", checked: true });
+let redrawPanels = () => {};
+marksSwitch.onchange = () => redrawPanels();
+addEventListener("linkschanged", () => redrawPanels());
+
 /** Return the paragraphs that say what a source is, how bright, where, and why it is flagged. */
 function sourceSummary(row, family) {
   const { label, score, flux, error, snr, ra, dec, x, y, flags } = table.values;
@@ -49,17 +54,25 @@ function describeSource(cutout) {
     },
   };
   const residualStyle = { plane: 1, stretch: signedStretch(reachWithin(cutout, cutout.planes[1])) };
-  const image = cutoutPanel("Image", cutout, imageStyle);
-  const redraw = () => drawCutout(image.querySelector(".cutout"), cutout, imageStyle);
+  const styles = [imageStyle, residualStyle];
+  for (const style of styles) style.isPlain = !marksSwitch.checked;
+  const panels = ["Image", "Residual"].map((title, n) => cutoutPanel(title, cutout, styles[n]));
+  redrawPanels = () => {
+    styles.forEach((style, n) => {
+      style.isPlain = !marksSwitch.checked;
+      drawCutout(panels[n].querySelector(".cutout"), cutout, style);
+    });
+  };
   const content = [
+    element("label", {}, marksSwitch, " Show marks"),
     element("h2", {}, `Source ${id[row]} `, element("small", {}, name[row])),
-    element("div", { className: "panels" }, image, cutoutPanel("Residual", cutout, residualStyle)),
+    element("div", { className: "panels" }, ...panels),
     ...sourceSummary(row, family),
   ];
   if (family.members.length) content.push(element("h3", {}, "Parts"), partsTable(family, table));
   if (family.links.length) {
-    const hint = data.map.sky ? " Untick a wrong join, or tick a missing one." : "";
-    content.push(element("h3", {}, "Links", element("small", {}, hint)), linksTable(family, redraw));
+    const hint = hasSky ? " Untick a wrong join, or tick a missing one." : "";
+    content.push(element("h3", {}, "Links", element("small", {}, hint)), linksTable(family));
   }
   return content;
 }

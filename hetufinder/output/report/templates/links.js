@@ -2,6 +2,7 @@
 
 const CSV_POSITIONS = ["RA_1", "DEC_1", "RA_2", "DEC_2"];
 const partOfId = new Map(data.parts.id.map((id, part) => [id, part]));
+const hasSky = Boolean(data.map.sky); // without which hetu_links cannot name a part
 const changedLinks = new Set();
 
 function endsOf(link) {
@@ -26,26 +27,52 @@ function familyOf(row) {
   return { own, members, links: ownLinks, numberOf: (part) => String(members.indexOf(part) + 1) };
 }
 
-function drawFamily(view, { members, links, numberOf }) {
+/** Draw the parts, and those links that add something: a join is left out if likelier ones make it. */
+function drawFamily(view, { members, links }) {
   if (members.length < 2) return;
   const xy = (part) => [data.parts.x[part], data.parts.y[part]];
-  for (const link of links) view.drawLink(...endsOf(link).map(xy), isJoined(link));
-  for (const part of members) view.drawPart(...xy(part), numberOf(part));
+  const leaders = new Map();
+  const leaderOf = (part) => (leaders.has(part) ? leaderOf(leaders.get(part)) : part);
+  for (const link of [...links.filter(isJoined), ...links.filter((one) => !isJoined(one))]) {
+    const [first, second] = endsOf(link).map(leaderOf);
+    if (first === second) continue;
+    leaders.set(first, second);
+    view.drawLink(...endsOf(link).map(xy), isJoined(link));
+  }
+  members.forEach((part, n) => view.drawPart(...xy(part), String(n + 1)));
 }
 
-function partsTable({ own, members, numberOf }, table) {
+/** Join or part the ends of some links, and tell the page with the event "linkschanged". */
+function decide(links, isToBeJoined) {
+  for (const link of links) {
+    if (data.links.Joined[link] === isToBeJoined) changedLinks.delete(link);
+    else changedLinks.add(link);
+  }
+  for (const box of document.querySelectorAll("#detail [data-link]")) {
+    box.checked = isJoined(Number(box.dataset.link));
+  }
+  showDecisions();
+  dispatchEvent(new Event("linkschanged"));
+}
+
+function partsTable({ own, members, links, numberOf }, table) {
   const { parts, unit } = data;
-  const hasSky = Boolean(data.map.sky);
   const positionOf = (part) =>
     hasSky
       ? [degreesText(parts.ra[part]), degreesText(parts.dec[part])]
       : [parts.x[part].toFixed(1), parts.y[part].toFixed(1)];
   const ownerOf = (part) => {
-    if (own.includes(part)) return "this";
     const row = parts.row[part];
-    return element("button", { onclick: () => table.select(row) }, `Id ${table.values.id[row]}`);
+    if (!own.includes(part)) {
+      return element("button", { onclick: () => table.select(row) }, `Id ${table.values.id[row]}`);
+    }
+    const joins = links.filter((link) => data.links.Joined[link] && endsOf(link).includes(part));
+    if (!hasSky || !joins.length) return "this";
+    const detach = { ariaLabel: `Detach part ${numberOf(part)}`, onclick: () => decide(joins, false) };
+    return element("span", {}, "this, ", element("button", detach, "detach"));
   };
-  const titles = ["Part", "In source", "Source_id", "Island", ...(hasSky ? ["RA", "Dec"] : ["x", "y"])];
+  const axes = hasSky ? ["RA", "Dec"] : ["x", "y"];
+  const titles = ["Part", "In source", "Source_id", "Island", ...axes];
   const rows = members.map((part) => [
     numberOf(part),
     ownerOf(part),
@@ -57,18 +84,13 @@ function partsTable({ own, members, numberOf }, table) {
   return plainTable("Parts", unit ? [...titles, `Flux (${unit.name})`] : titles, rows);
 }
 
-/** Return the table of a source's links. `redraw` is called when the reviewer changes one. */
-function linksTable({ links, numberOf }, redraw) {
-  const hasSky = Boolean(data.map.sky); // without which hetu_links cannot name a part
+function linksTable({ links, numberOf }) {
   const rows = links.map((link) => {
     const pair = endsOf(link).map(numberOf).sort((a, b) => a - b).join(" and ");
     const box = element("input", { type: "checkbox", checked: isJoined(link), disabled: !hasSky });
     box.ariaLabel = `Join parts ${pair}`;
-    box.onchange = () => {
-      if (!changedLinks.delete(link)) changedLinks.add(link);
-      showDecisions();
-      redraw();
-    };
+    box.dataset.link = link;
+    box.onchange = () => decide([link], box.checked);
     const apart = hasSky ? [numberText(data.links.Separation[link])] : [];
     const chances = [data.links.Prior[link], data.links.Probability[link]];
     return [pair, ...apart, ...chances.map((value) => value?.toFixed(2) ?? BLANK_TEXT), box];

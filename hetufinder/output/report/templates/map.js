@@ -3,11 +3,12 @@
 const MAP_MARGIN = { left: 92, right: 10, top: 4, bottom: 38 };
 const DRAG_PX = 4; // a press that moves less than this is a click
 
-function layerStretch({ palette }, levels) {
+/** Return a layer's stretch. The image's suits most of the sources, and saturates the brightest. */
+function layerStretch({ palette }, table) {
   if (palette === "signed") return signedStretch(0);
   if (palette === "full") return { palette, low: 1, high: 255, digits: 3 };
-  const brightest = levels.reduce((a, b) => Math.max(a, b));
-  return greyStretch(Math.min(brightest, Math.max(levelOf(60), brightest - 25)));
+  const peaks = Float64Array.from(table.values.snr).sort();
+  return greyStretch(levelOf(peaks[Math.floor(0.8 * peaks.length)] ?? 0));
 }
 
 /** Return the hatching that stands for blank pixels, as in the style sheet. */
@@ -58,7 +59,7 @@ class SkyMap {
     const levels = await unpack(layer.levels);
     if (this.layer !== layer) return;
     const { columns, step } = data.map.window;
-    const stretch = layerStretch(layer, levels);
+    const stretch = layerStretch(layer, this.table);
     this.picture = coloured(levels, columns, stretch);
     const valueOf = (level) => layer.scale[level] * (data.unit?.per_jy ?? 1);
     this.root.querySelector(".bar").replaceChildren(colourBar(stretch, valueOf));

@@ -15,7 +15,7 @@ async function unpack(base64) {
 }
 
 function levelOf(sigma) {
-  return data.sigmaOfLevel.findIndex((value) => value >= sigma);
+  return data.sigmaOfLevel.findLastIndex((value) => value <= sigma);
 }
 
 /** Return the stretch of an image: from a little under its background up to the level `top`. */

@@ -28,7 +28,8 @@ function sexagesimalText(value, step) {
   const decimals = Math.max(0, Math.ceil(-Math.log10(step * 3600) - 1e-6));
   const seconds = Number((Math.abs(value) * 3600).toFixed(decimals));
   const fields = [Math.floor(seconds / 3600), String(Math.floor(seconds / 60) % 60).padStart(2, "0")];
-  if (step < 0.99 / 60) fields.push((seconds % 60).toFixed(decimals).padStart(decimals ? decimals + 3 : 2, "0"));
+  const width = decimals ? decimals + 3 : 2;
+  if (step < 0.99 / 60) fields.push((seconds % 60).toFixed(decimals).padStart(width, "0"));
   return (value < 0 ? "−" : "") + fields.join(":");
 }
 
@@ -104,10 +105,14 @@ function drawSkyAxes(context, { left, right, top, bottom }, pixelAt) {
   const isTurned = latitudeRate(rightEnd, right - left) > 2 * latitudeRate(topEnd, bottom - top);
   const [across, up] = isTurned ? coordinates.toReversed() : coordinates;
   Object.assign(context, { strokeStyle: INK, lineWidth: 1 });
+  let free = -Infinity; // where the last label ended
   for (const { place, text } of ticksAlong(across, corner, rightEnd, 85 / (right - left))) {
     const x = left + place * (right - left);
     drawLine(context, x, bottom, x, bottom + 4);
+    const half = context.measureText(text).width / 2 + 4;
+    if (x - half < free) continue;
     drawText(context, text, x, bottom + 13);
+    free = x + half;
   }
   let widest = 0;
   for (const { place, text } of ticksAlong(up, corner, topEnd, 55 / (bottom - top))) {
