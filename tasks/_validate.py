@@ -26,6 +26,7 @@ def validate(values: TaskValues) -> Validation:
 
     With a reference it also measures the offsets and the flux scale. Beside what process_image
     writes, it writes a table and a plot of each, and the main figures in BASE.validation.json.
+    report=True shows them all on one page.
     """
     from hetufinder.compat.progress import stage_bar
     from hetufinder.pipeline.run import STAGES

@@ -80,12 +80,12 @@ class Comparison:
     @property
     def only_ours(self) -> Table:
         """Our sources that have no match, and lie where PyBDSF has no source at all."""
-        is_alone = self.regions.theirs.count[self.regions.ours.region] == 0
+        is_alone = self.regions.theirs.sources[self.regions.ours.region] == 0
         return self.ours[is_alone & ~np.isin(np.arange(len(self.ours)), self.match)]
 
     @property
     def only_theirs(self) -> Table:
-        is_alone = self.regions.ours.count[self.regions.theirs.region] == 0
+        is_alone = self.regions.ours.sources[self.regions.theirs.region] == 0
         return self.theirs[is_alone & (self.match < 0)]
 
     def figures(self) -> dict[str, Any]:

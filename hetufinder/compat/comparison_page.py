@@ -88,7 +88,7 @@ def _source_data(run: FinderRun, share: Share, unit: FluxUnit) -> Data:
 
 def _columns(comparison: Comparison, unit: FluxUnit) -> list[Column]:
     regions = comparison.regions
-    counts = zip(regions.ours.count, regions.theirs.count, strict=True)
+    counts = zip(regions.ours.sources, regions.theirs.sources, strict=True)
     both_counts = np.array([f"{ours} : {theirs}" for ours, theirs in counts])
     difference = unit.per_jy * regions.difference_jy
     return [

@@ -46,7 +46,7 @@ class Share(NamedTuple):
     """One finder's sources among the regions."""
 
     region: Ints  # of each source
-    count: Ints  # of sources in each region
+    sources: Ints  # how many are in each region
     flux_jy: Floats  # of each region
 
 
@@ -92,10 +92,10 @@ def _judged(
     tolerance_jy = np.maximum(_SAME_FLUX_SHARE * larger_jy, _SAME_FLUX_SIGMA * noise_jy)
     matched = np.bincount(their_share.region[match >= 0], minlength=len(pixels))
     cases = {
-        ONLY_OURS: their_share.count == 0,
-        ONLY_THEIRS: our_share.count == 0,
+        ONLY_OURS: their_share.sources == 0,
+        ONLY_THEIRS: our_share.sources == 0,
         FLUX_DIFFERS: np.abs(our_share.flux_jy - their_share.flux_jy) > tolerance_jy,
-        SPLIT: matched < np.maximum(our_share.count, their_share.count),
+        SPLIT: matched < np.maximum(our_share.sources, their_share.sources),
     }
     verdict = np.select(list(cases.values()), list(cases), AGREE)
     values = np.nan_to_num(pixels.values(findings.image.pixels))
@@ -112,7 +112,7 @@ def shared_regions(findings: Findings, ours: FinderRun, theirs: FinderRun, match
     """
     covered = (ours.islands | theirs.islands).astype(np.float32)
     every = _judged(findings, connected(covered, edge=0.5, peak=0.5), ours, theirs, match)
-    has_source = every.ours.count + every.theirs.count > 0
+    has_source = every.ours.sources + every.theirs.sources > 0
     order = np.lexsort([-np.abs(every.difference_jy), ~every.disagree, ~has_source])
     kept = every.pixels.select(has_source)
     rank = np.argsort(order)[has_source]

@@ -89,7 +89,7 @@ def _regions_table(comparison: Comparison) -> Table:
         for region, source_id in zip(share.region, sources["Source_id"], strict=True):
             ids[region].append(str(source_id))
         columns[f"Total_flux_{name}"] = share.flux_jy
-        columns[f"Sources_{name}"] = share.count
+        columns[f"Sources_{name}"] = share.sources
         columns[f"Source_ids_{name}"] = np.array([" ".join(some) for some in ids], str)
     return Table(columns)
 

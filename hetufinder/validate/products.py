@@ -13,6 +13,7 @@ from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.version import __version__
 from hetufinder.output.formats.fits import table_cards
 from hetufinder.output.identity import ImageIdentity
+from hetufinder.output.products import REPORT_ENDING
 from hetufinder.output.writing import RECORD_ENDING, Product, ProductPlan, table_product
 from hetufinder.validate.validation import Validation
 
@@ -30,7 +31,9 @@ _TABLES: dict[str, Callable[[Validation], QTable]] = {
 
 
 @checks_arguments
-def write_validation(validation: Validation, outdir: str | Path | None = None) -> list[Path]:
+def write_validation(
+    validation: Validation, outdir: str | Path | None = None, *, report: bool = False
+) -> list[Path]:
     """Write the tables, plots and figures of a validation, in place of the last one's.
 
     Parameters
@@ -38,6 +41,8 @@ def write_validation(validation: Validation, outdir: str | Path | None = None) -
     validation : Validation
     outdir : path, optional
         The default is ``BASE_validation``, where BASE is the image's name without its ending.
+    report : bool
+        Whether to write ``BASE.report.html`` too, with the validation and the run's sources.
 
     Returns
     -------
@@ -54,14 +59,14 @@ def write_validation(validation: Validation, outdir: str | Path | None = None) -
     stem = Path(outdir or f"{image.base}_validation").expanduser() / image.base
     check = validation.cross_check
     inputs = validation.findings.input_files + ([check.path] if check and check.path else [])
-    products = validation_products(stem, has_reference=check is not None)
+    products = validation_products(stem, has_reference=check is not None, report=report)
     record = Path(f"{stem}.validation{RECORD_ENDING}")
     return (
         ProductPlan(products, inputs, record, ImageIdentity.of(image)).checked().write(validation)
     )
 
 
-def validation_products(stem: Path, *, has_reference: bool) -> list[Product]:
+def validation_products(stem: Path, *, has_reference: bool, report: bool) -> list[Product]:
     """Return the products of a `Validation`, with names that start as ``stem``."""
     products = [Product(Path(f"{stem}.validation.json"), _write_figures)]
     for name in _TABLES:
@@ -70,7 +75,15 @@ def validation_products(stem: Path, *, has_reference: bool) -> list[Product]:
         products.append(table_product(Path(f"{stem}.{name}.fits"), partial(_headed_table, name)))
         for ending in () if name == "injections" else _PLOT_FORMATS:
             products.append(Product(Path(f"{stem}.{name}.{ending}"), partial(_plot, name, ending)))
+    if report:
+        products.append(Product(Path(f"{stem}{REPORT_ENDING}"), _write_report))
     return products
+
+
+def _write_report(draft: Path, validation: Validation) -> None:
+    from hetufinder.validate.report import write_validation_report
+
+    write_validation_report(draft, validation)
 
 
 def _write_figures(draft: Path, validation: Validation) -> None:

@@ -47,8 +47,10 @@ class ValidationRun:
         self._checks = Checks.prepare(self._image, self._settings, reference, values)
 
         # The catalogues and their validation are one set, so neither outlives the other.
-        plan = plan_products(self._image, self._settings, products, written_later)
-        own = validation_products(folder / self._image.base, has_reference=bool(reference))
+        of_run = replace(products, report=False)  # the validation's report shows the run too
+        plan = plan_products(self._image, self._settings, of_run, written_later)
+        stem = folder / self._image.base
+        own = validation_products(stem, has_reference=bool(reference), report=products.report)
         inputs = [*plan.inputs, *([Path(reference).expanduser()] if reference else [])]
         products_of_run = map(_from_validation, plan.products)
         self._plan = replace(plan, products=[*products_of_run, *own], inputs=inputs).checked()

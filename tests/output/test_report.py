@@ -188,7 +188,8 @@ def test_every_row_has_pictures_and_is_selected_on_the_map_or_by_keyboard(visit)
 def test_the_head_tells_the_settings_and_how_the_run_went(visit):
     hdu = sky([*USUAL, (100, 100, -0.002)])
     hdu.data[140:, 150:] = np.nan
-    findings = hf.find_sources(saved(hdu), thresh_pix=4.5, rms_box=(30, 10), hetu_do=False)
+    options = {"thresh_pix": 4.5, "rms_box": (30, 10), "rms_map": True, "hetu_do": False}
+    findings = hf.find_sources(saved(hdu), **options)
     findings = replace(findings, island_warnings=("A <b>warning</b>.",))
     page = visit(hf.write_products(findings, "out", **ONLY_REPORT)[0])
     header = page.inner_text("header")
@@ -200,10 +201,9 @@ def test_the_head_tells_the_settings_and_how_the_run_went(visit):
     assert rms == pytest.approx(np.nanstd(findings.plane_values("gaus_resid")) * 1e3, rel=0.03)
     assert peak == pytest.approx(-2, abs=0.3)
 
-    red, green, blue, _ = np.moveaxis(unmarked_map(page), -1, 0)
-    is_coloured = (red > green) & (green > blue)
-    share = is_coloured.sum() / (is_coloured | ((red == blue) & (red > 35))).sum()
-    assert share == pytest.approx(np.isnan(findings.image.pixels).mean(), abs=0.04)
+    red, _, blue, opacity = np.moveaxis(unmarked_map(page), -1, 0)
+    brown_share = np.sum(red > blue + 20) / np.sum(opacity == 255)  # all else is grey
+    assert brown_share == pytest.approx(np.isnan(findings.image.pixels).mean(), rel=0.05)
     assert page.locator("#map .layers button").all_inner_texts()[:3] == ["Image", "Residual", "rms"]
     guide = page.inner_text("#guide")
     assert all(word in guide for word in ("fr2", "sidelobe", "Score", "brightest pixel"))
@@ -360,6 +360,22 @@ def test_overlapping_images_count_each_source_and_each_negative_island_once(visi
         assert column_of(page, "Flux") == pytest.approx([30, 20, 10], rel=0.05)
         assert sum(column_of(page, "Sources", "#images table")) == 5
         assert "about 1 of 3" in fact(page, "False sources")
+
+
+def test_a_validation_is_shown_on_the_page_of_its_run(visit):
+    reference = hf.find_sources(saved(sky()), hetu_do=False).sources["RA", "DEC", "Total_flux"]
+    reference["Total_flux"] *= 2
+    reference.write("other.csv")
+    options = {"injections": 200, "hetu_do": False, "ncores": 1, "outdir": "out"} | ONLY_REPORT
+    figures = hetutasks.validate("field.fits", reference="other.csv", **options).figures
+    page = visit("out/field.report.html", 600)
+    _, half_found, _ = numbers_in(fact(page, "50% of points"))
+    assert half_found == pytest.approx(1e3 * figures["flux_50"], rel=1e-3)
+    assert numbers_in(page.locator("li", has_text="Flux scale").inner_text())[0] == 0.5
+    assert "about 0 of 4" in fact(page, "False") and "Negative" not in page.inner_text("body")
+    widths = page.locator("#validation img").evaluate_all("all => all.map(one => one.naturalWidth)")
+    assert len(widths) == 6 and all(widths)
+    assert len(rows_of(page)) == 4 and fits_the_window(page)
 
 
 def test_a_comparison_leads_with_the_largest_disagreement_and_pictures_of_both_fits(visit):

@@ -191,7 +191,7 @@ def _gallery(images: Sequence[FinishedImage], hetu: Columns) -> Data:
     """
     calibrated = [image for image in images if image.digest.rms is not None]
     galaxies = {image.name: image.digest.galaxies for image in calibrated or images}
-    rows = []
+    rows: list[int] = []
     cutouts = []
     for row in np.argsort(-hetu["int_flux"], kind="stable").tolist():
         cutout = galaxies.get(hetu["image_filename"][row], {}).get(str(hetu["Hetu_id"][row]))

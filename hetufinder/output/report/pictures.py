@@ -97,14 +97,14 @@ def _packed(levels: bytes) -> str:
     return base64.b64encode(zlib.compress(levels, 1)).decode()
 
 
-def _cutout_windows(boxes: Floats, geometry: Geometry) -> list[Window]:
+def _cutout_windows(boxes: Array, geometry: Geometry) -> list[Window]:
     """Return a square about each of the (n, 4) boxes x0, y0, x1, y1."""
     major_px, minor_px, _ = ellipse_of(geometry.beam_px)
     margin_px = _MARGIN_BEAMS * math.sqrt(major_px * minor_px)
     if len(boxes) > _MANY_CUTOUTS:
         margin_px /= 2
     width_px = 1.1 * (boxes[:, 2:] - boxes[:, :2]).max(axis=1) + 2 * margin_px
-    least_step = max(minor_px // _ENOUGH_PX_PER_BEAM, 1)
+    least_step = max(float(minor_px) // _ENOUGH_PX_PER_BEAM, 1)
     step = np.maximum(np.ceil(width_px / _CUTOUT_SIDE), least_step)
     side = np.ceil(width_px / step)
     corner = np.rint((boxes[:, :2] + boxes[:, 2:] - (side * step)[:, None]) / 2)
@@ -122,7 +122,7 @@ def _arcsec_per_px(geometry: Geometry, x: Floats, y: Floats) -> Floats:
 def cutout_data(
     geometry: Geometry,
     planes: Sequence[Floats],
-    boxes: Floats,
+    boxes: Array,
     noise: Noise,
     owners: Ints,
     ids: Ints,

@@ -41,7 +41,7 @@ def residual_figures(findings: Findings, residual: Floats) -> ResidualFigures:
         values[is_blank] = 0
         sigma[is_blank] = 0
         peak = np.abs(values).argmax()
-        count = len(values) - np.count_nonzero(is_blank)
+        count = len(values) - int(is_blank.sum())
         squares = (np.square(one, dtype=float).sum() for one in (values, sigma))
         return count, *squares, values[peak], sigma[peak]
 

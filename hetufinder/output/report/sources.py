@@ -95,14 +95,14 @@ def with_doubtful_links(links: Columns, ids: Ints) -> Flags:
 
 def boxes_with_partners(boxes: Ints, links: Columns) -> Floats:
     """Return the sources' boxes, widened to show the neighbours that were nearly joined to them."""
-    boxes = boxes.astype(float)
+    widened = boxes.astype(float)
     likely = links.select(links["Probability"] > _DOUBTFUL[0])
     for own, other in ((1, 2), (2, 1)):
         rows = likely[f"Hetu_id_{own}"] - 1
         xy = np.column_stack([likely[f"Xposn_{other}"], likely[f"Yposn_{other}"]])
-        np.minimum.at(boxes[:, :2], rows, xy)
-        np.maximum.at(boxes[:, 2:], rows, xy + 1)
-    return boxes
+        np.minimum.at(widened[:, :2], rows, xy)
+        np.maximum.at(widened[:, 2:], rows, xy + 1)
+    return widened
 
 
 def part_data(measurement: Measurement, unit: FluxUnit) -> Data:

@@ -20,7 +20,12 @@ for (const [n, row] of (data.gallery ?? []).entries()) {
   const { name, label, flux } = sources.values;
   const brightness = flux[row] === null ? "" : `, ${numberText(flux[row])} ${data.unit.name}`;
   const caption = `${name[row] || imageOfRow[row]}: ${label[row]}${brightness}`;
-  const link = element("a", { href: addressOf(row) }, thumbnail(n, data.colours[label[row]]), caption);
+  const link = element(
+    "a",
+    { href: addressOf(row) },
+    thumbnail(n, data.colours[label[row]]),
+    caption,
+  );
   document.getElementById("galaxies").append(link);
 }
 showCharts(sources);

@@ -110,5 +110,9 @@ function plainTable(name, titles, rows) {
   const cells = (tag, contents) => contents.map((one) => element(tag, {}, one));
   const head = element("thead", {}, element("tr", {}, ...cells("th", titles)));
   const body = element("tbody", {}, ...rows.map((row) => element("tr", {}, ...cells("td", row))));
-  return element("div", { className: "scrolls" }, element("table", { ariaLabel: name }, head, body));
+  return element(
+    "div",
+    { className: "scrolls" },
+    element("table", { ariaLabel: name }, head, body),
+  );
 }

@@ -18,7 +18,10 @@ function sourcesIn(finder, row) {
 function finderPanels(finder, cutout) {
   const { sources, modelPlane, residualPlane } = finder;
   const reaches = data.finders.map((one) => reachWithin(cutout, cutout.planes[one.residualPlane]));
-  const grey = { stretch: imageStretch(cutout), colour: data.colours[table.values.label[cutout.row]] };
+  const grey = {
+    stretch: imageStretch(cutout),
+    colour: data.colours[table.values.label[cutout.row]],
+  };
   const signed = { stretch: signedStretch(Math.max(...reaches)) };
   const annotate = (view) => {
     for (const n of sourcesIn(finder, cutout.row)) {
@@ -47,7 +50,13 @@ function describeRegion(cutout) {
   const rows = data.finders.flatMap((finder) =>
     sourcesIn(finder, row).map((n) => {
       const { id, ra, dec, flux } = finder.sources;
-      return [finder.name, String(id[n]), degreesText(ra[n]), degreesText(dec[n]), numberText(flux[n])];
+      return [
+        finder.name,
+        String(id[n]),
+        degreesText(ra[n]),
+        degreesText(dec[n]),
+        numberText(flux[n]),
+      ];
     }),
   );
   return [

@@ -46,7 +46,10 @@ class CutoutView {
   }
 
   drawOutline(owner, colour, lineWidth) {
-    const { context, cutout: { x0, y0, step, side, mask } } = this;
+    const {
+      context,
+      cutout: { x0, y0, step, side, mask },
+    } = this;
     const corner = (i, j) => this.place(x0 + i * step - 0.5, y0 + j * step - 0.5);
     const isIn = (i, j) => mask[j * side + i] === owner;
     context.beginPath();
@@ -92,7 +95,12 @@ class CutoutView {
   drawCross(x, y) {
     const [across, up] = this.place(x, y);
     this.context.beginPath();
-    for (const [dx, dy] of [[1, 0], [-1, 0], [0, 1], [0, -1]]) {
+    for (const [dx, dy] of [
+      [1, 0],
+      [-1, 0],
+      [0, 1],
+      [0, -1],
+    ]) {
       this.context.moveTo(across + 4 * dx, up + 4 * dy);
       this.context.lineTo(across + 10 * dx, up + 10 * dy);
     }
@@ -136,7 +144,12 @@ function scaleBar({ row, side, step }) {
   const mostPx = (side * step) / 3;
   const arcsecPerPx = data.cutouts.arcsecPerPx[row];
   if (arcsecPerPx === null) return { length: roundDown(mostPx), text: `${roundDown(mostPx)} px` };
-  const units = [[3600, "deg"], [60, "arcmin"], [1, "arcsec"], [1e-3, "mas"]];
+  const units = [
+    [3600, "deg"],
+    [60, "arcmin"],
+    [1, "arcsec"],
+    [1e-3, "mas"],
+  ];
   const [arcsec, unit] = units.find(([size]) => size <= mostPx * arcsecPerPx) ?? units.at(-1);
   const count = roundDown((mostPx * arcsecPerPx) / arcsec);
   return { length: (count * arcsec) / arcsecPerPx, text: `${tickText(count)} ${unit}` };
@@ -181,7 +194,8 @@ function showSelected(table, describe) {
   const show = async () => {
     const row = table.selected;
     const cutout = await loadCutout(row);
-    if (row === table.selected) document.getElementById("detail").replaceChildren(...describe(cutout));
+    if (row === table.selected)
+      document.getElementById("detail").replaceChildren(...describe(cutout));
   };
   table.addEventListener("select", show);
   if (table.count) table.select(table.selected ?? 0);

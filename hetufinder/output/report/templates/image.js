@@ -24,12 +24,14 @@ function sourceSummary(row, family) {
   const total = data.unit
     ? `${numberText(flux[row], 4)} ± ${numberText(error[row], 2)} ${data.unit.name}, with a peak`
     : "A peak";
-  const madeOf = family.own.length > 1
-    ? ` ${family.own.length} parts from ${islands} island${islands === 1 ? "" : "s"}.`
-    : "";
-  const position = ra[row] === null
-    ? `x ${x[row].toFixed(1)}, y ${y[row].toFixed(1)}`
-    : `RA ${degreesText(ra[row])}, Dec ${degreesText(dec[row])}`;
+  const madeOf =
+    family.own.length > 1
+      ? ` ${family.own.length} parts from ${islands} island${islands === 1 ? "" : "s"}.`
+      : "";
+  const position =
+    ra[row] === null
+      ? `x ${x[row].toFixed(1)}, y ${y[row].toFixed(1)}`
+      : `RA ${degreesText(ra[row])}, Dec ${degreesText(dec[row])}`;
   let meaning = data.isFitted[row] ? "the centre of its fit" : "its brightest pixel";
   if (label[row] === "diffuse") meaning = "its centroid";
   const raised = data.flags.filter(([bit]) => flags[row] & bit);

@@ -27,7 +27,7 @@ function familyOf(row) {
   return { own, members, links: ownLinks, numberOf: (part) => String(members.indexOf(part) + 1) };
 }
 
-/** Draw the parts, and those links that add something: a join is left out if likelier ones make it. */
+/** Draw the parts and their links, but for a link whose ends likelier links already connect. */
 function drawFamily(view, { members, links }) {
   if (members.length < 2) return;
   const xy = (part) => [data.parts.x[part], data.parts.y[part]];
@@ -68,7 +68,10 @@ function partsTable({ own, members, links, numberOf }, table) {
     }
     const joins = links.filter((link) => data.links.Joined[link] && endsOf(link).includes(part));
     if (!hasSky || !joins.length) return "this";
-    const detach = { ariaLabel: `Detach part ${numberOf(part)}`, onclick: () => decide(joins, false) };
+    const detach = {
+      ariaLabel: `Detach part ${numberOf(part)}`,
+      onclick: () => decide(joins, false),
+    };
     return element("span", {}, "this, ", element("button", detach, "detach"));
   };
   const axes = hasSky ? ["RA", "Dec"] : ["x", "y"];
@@ -86,7 +89,10 @@ function partsTable({ own, members, links, numberOf }, table) {
 
 function linksTable({ links, numberOf }) {
   const rows = links.map((link) => {
-    const pair = endsOf(link).map(numberOf).sort((a, b) => a - b).join(" and ");
+    const pair = endsOf(link)
+      .map(numberOf)
+      .sort((a, b) => a - b)
+      .join(" and ");
     const box = element("input", { type: "checkbox", checked: isJoined(link), disabled: !hasSky });
     box.ariaLabel = `Join parts ${pair}`;
     box.dataset.link = link;

@@ -103,7 +103,11 @@ class SkyMap {
   }
 
   zoomBy(factor, centre = null) {
-    this.zoom = clamp(this.zoom * factor, 1, Math.max(data.map.window.columns, data.map.window.rows, 40) / 20);
+    this.zoom = clamp(
+      this.zoom * factor,
+      1,
+      Math.max(data.map.window.columns, data.map.window.rows, 40) / 20,
+    );
     this.centre = centre ?? this.centre;
     this.canvas.classList.toggle("zoomed", this.zoom > 1);
     this.draw();
@@ -148,7 +152,10 @@ class SkyMap {
 
   pixelAt(across, down) {
     const { middle, centre } = this;
-    return [centre[0] + (across - middle[0]) / this.scale, centre[1] + (down - middle[1]) / this.yScale];
+    return [
+      centre[0] + (across - middle[0]) / this.scale,
+      centre[1] + (down - middle[1]) / this.yScale,
+    ];
   }
 
   placeOf(row) {
@@ -182,7 +189,8 @@ class SkyMap {
       return x >= left && x <= right && y >= top && y <= bottom;
     });
     const leastRadius = clamp(70 / Math.sqrt(visible.length), 0.5, 5);
-    const radiusOf = (row) => clamp(0.6 * values.width[row] * this.scale, leastRadius, 3 * leastRadius);
+    const radiusOf = (row) =>
+      clamp(0.6 * values.width[row] * this.scale, leastRadius, 3 * leastRadius);
     const drawRing = (row, radius, colour, lineWidth) => {
       Object.assign(context, { strokeStyle: colour, fillStyle: colour, lineWidth });
       const [x, y] = this.placeOf(row);

@@ -2,9 +2,24 @@
 
 const ZERO_LEVEL = data.sigmaOfLevel.indexOf(0);
 const PALETTES = {
-  grey: [[0, 0, 0], [255, 255, 255]],
-  signed: [[22, 70, 140], [110, 165, 210], [247, 247, 247], [235, 135, 105], [150, 15, 35]],
-  full: [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]],
+  grey: [
+    [0, 0, 0],
+    [255, 255, 255],
+  ],
+  signed: [
+    [22, 70, 140],
+    [110, 165, 210],
+    [247, 247, 247],
+    [235, 135, 105],
+    [150, 15, 35],
+  ],
+  full: [
+    [68, 1, 84],
+    [59, 82, 139],
+    [33, 145, 140],
+    [94, 201, 98],
+    [253, 231, 37],
+  ],
 };
 
 async function unpack(base64) {
@@ -39,7 +54,8 @@ function colourOf(level, { palette, low, high }) {
 /** Return a canvas with a pixel for each level. Blank pixels are transparent. */
 function coloured(levels, columns, stretch) {
   const colours = new Uint8ClampedArray(256 * 4);
-  for (let level = 1; level < 256; level++) colours.set([...colourOf(level, stretch), 255], 4 * level);
+  for (let level = 1; level < 256; level++)
+    colours.set([...colourOf(level, stretch), 255], 4 * level);
   const words = new Uint32Array(colours.buffer);
   const picture = new ImageData(columns, levels.length / columns);
   const pixels = new Uint32Array(picture.data.buffer);

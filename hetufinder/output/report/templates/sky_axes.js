@@ -10,7 +10,12 @@ function skyAt(x, y) {
   const [u, v] = [x, y].map((place, axis) => ((place + 0.5) / data.map.size[axis]) * (side - 1));
   const [i, j] = [u, v].map((place) => clamp(Math.floor(place), 0, side - 2));
   const vector = [0, 0, 0]; // vectors are interpolated, since angles jump at 0h and at the poles
-  for (const [di, dj] of [[0, 0], [1, 0], [0, 1], [1, 1]]) {
+  for (const [di, dj] of [
+    [0, 0],
+    [1, 0],
+    [0, 1],
+    [1, 1],
+  ]) {
     const node = (j + dj) * side + i + di;
     const weight = (di ? u - i : 1 + i - u) * (dj ? v - j : 1 + j - v);
     const nodeLon = (lon[node] ?? NaN) * RADIAN;
@@ -27,7 +32,10 @@ function skyAt(x, y) {
 function sexagesimalText(value, step) {
   const decimals = Math.max(0, Math.ceil(-Math.log10(step * 3600) - 1e-6));
   const seconds = Number((Math.abs(value) * 3600).toFixed(decimals));
-  const fields = [Math.floor(seconds / 3600), String(Math.floor(seconds / 60) % 60).padStart(2, "0")];
+  const fields = [
+    Math.floor(seconds / 3600),
+    String(Math.floor(seconds / 60) % 60).padStart(2, "0"),
+  ];
   const width = decimals ? decimals + 3 : 2;
   if (step < 0.99 / 60) fields.push((seconds % 60).toFixed(decimals).padStart(width, "0"));
   return (value < 0 ? "−" : "") + fields.join(":");
@@ -45,7 +53,10 @@ function mapCoordinates() {
   const decimal = { stepBelow: roundDown, text: tickText };
   const sexagesimal = { stepBelow: sexagesimalStep, text: sexagesimalText };
   if (!sky) {
-    return [{ title: "x (px)", at: (x) => x, ...decimal }, { title: "y (px)", at: (x, y) => y, ...decimal }];
+    return [
+      { title: "x (px)", at: (x) => x, ...decimal },
+      { title: "y (px)", at: (x, y) => y, ...decimal },
+    ];
   }
   const lon = (x, y) => skyAt(x, y)[0];
   const lat = (x, y) => skyAt(x, y)[1];
@@ -66,7 +77,8 @@ function valuesAlong({ at, period }, [x0, y0], [x1, y1]) {
   let previous = NaN;
   return range(EDGE_SAMPLES + 1).map((n) => {
     let value = at(x0 + ((x1 - x0) * n) / EDGE_SAMPLES, y0 + ((y1 - y0) * n) / EDGE_SAMPLES);
-    if (period && !Number.isNaN(previous)) value -= period * Math.round((value - previous) / period);
+    if (period && !Number.isNaN(previous))
+      value -= period * Math.round((value - previous) / period);
     previous = value;
     return value;
   });

@@ -12,7 +12,10 @@ const COMPARISONS = {
 const TEXT_KINDS = ["text", "label"];
 
 function flagsText(flags) {
-  return data.flags.filter(([bit]) => flags & bit).map(([, name]) => name).join(", ");
+  return data.flags
+    .filter(([bit]) => flags & bit)
+    .map(([, name]) => name)
+    .join(", ");
 }
 
 function cellText(column, row) {
@@ -57,7 +60,12 @@ class Table extends EventTarget {
   buildControls() {
     for (const column of this.columns) {
       const title = element("span", {}, column.title);
-      const button = element("button", { title: column.help }, title, element("small", {}, column.unit));
+      const button = element(
+        "button",
+        { title: column.help },
+        title,
+        element("small", {}, column.unit),
+      );
       button.onclick = () => this.sort(column);
       column.head = element("th", { className: column.kind, scope: "col" }, button);
       this.find("thead tr").append(column.head);
@@ -99,14 +107,20 @@ class Table extends EventTarget {
     }
     const searched = this.columns.filter((one) => one.kind !== "number");
     this.texts ??= range(this.count).map((row) =>
-      searched.map((one) => cellText(one, row)).join("\n").toLowerCase(),
+      searched
+        .map((one) => cellText(one, row))
+        .join("\n")
+        .toLowerCase(),
     );
     return (row) => this.texts[row].includes(word);
   }
 
   filter() {
     const typed = this.search.value.toLowerCase().replace(/\s*([<>=]+)\s*/g, "$1");
-    const tests = typed.split(/\s+/).filter(Boolean).map((word) => this.testFor(word));
+    const tests = typed
+      .split(/\s+/)
+      .filter(Boolean)
+      .map((word) => this.testFor(word));
     const selection = this.selections[this.menu.selectedIndex - 1];
     if (selection) {
       const wanted = new Set(selection.rows);
@@ -140,7 +154,12 @@ class Table extends EventTarget {
   onKey(event) {
     const all = this.rows.length;
     const move = {
-      ArrowDown: 1, ArrowUp: -1, PageDown: PAGE_ROWS, PageUp: -PAGE_ROWS, End: all, Home: -all,
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: PAGE_ROWS,
+      PageUp: -PAGE_ROWS,
+      End: all,
+      Home: -all,
       ...(this.showsPictures && { ArrowRight: 1, ArrowLeft: -1 }),
     }[event.key];
     if (!move) return;
