@@ -76,6 +76,12 @@ def _completeness_facts(validation: Validation) -> list[Fact]:
     ]
 
 
+def _with_error(value: float, error: float) -> str:
+    """Return a value and its error, both to the second digit of the error."""
+    decimals = max(1 - math.floor(math.log10(error)), 0) if error > 0 else 3
+    return f"{value:z.{decimals}f} ± {error:.{decimals}f}"
+
+
 def _reference_facts(check: CrossCheck) -> list[Fact]:
     matches = f"{len(check.table):,} of {check.candidates:,} sources match the reference."
     if math.isnan(check.flux_scale.value):
@@ -83,10 +89,10 @@ def _reference_facts(check: CrossCheck) -> list[Fact]:
     facts = [
         Fact(
             f"Offset in {axis}",
-            f"{offset.value:+.3g} ± {as_text(offset.error, 2)} arcsec",
+            f"{_with_error(offset.value, offset.error)} arcsec",
             f"Image minus reference. Single sources scatter by {as_text(offset.scatter, 2)}.",
         )
         for axis, offset in (("RA", check.ra_offset_arcsec), ("Dec", check.dec_offset_arcsec))
     ]
-    scale = f"{check.flux_scale.value:.3f} ± {check.flux_scale.error:.3f}"
+    scale = _with_error(check.flux_scale.value, check.flux_scale.error)
     return [*facts, Fact("Flux scale", scale, f"Image over reference. {matches}")]

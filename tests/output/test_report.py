@@ -371,7 +371,9 @@ def test_a_validation_is_shown_on_the_page_of_its_run(visit):
     page = visit("out/field.report.html", 600)
     _, half_found, _ = numbers_in(fact(page, "50% of points"))
     assert half_found == pytest.approx(1e3 * figures["flux_50"], rel=1e-3)
-    assert numbers_in(page.locator("li", has_text="Flux scale").inner_text())[0] == 0.5
+    assert numbers_in(page.locator("li", has_text="Flux scale").inner_text())[0] == pytest.approx(
+        0.5, abs=1e-3
+    )
     assert "about 0 of 4" in fact(page, "False") and "Negative" not in page.inner_text("body")
     widths = page.locator("#validation img").evaluate_all("all => all.map(one => one.naturalWidth)")
     assert len(widths) == 6 and all(widths)
