@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -113,7 +113,7 @@ def associate_footprints(
     is_galaxy = np.zeros(len(footprints), bool)
     sizes = np.zeros(len(footprints), int)
     is_used = np.zeros(len(pairs), bool)
-    is_open = np.ones(len(pairs), bool)  # whether neither footprint is in a galaxy yet
+    is_open: Array = np.ones(len(pairs), bool)  # whether neither footprint is in a galaxy yet
     for limit in calibration.link_limits:
         is_used = np.where(is_open, links.likelier_than(limit, calibration), is_used)
         is_used[decided_rows] = is_joined_by_user
@@ -125,4 +125,6 @@ def associate_footprints(
         sizes = groups.size
         is_open = ~is_galaxy[groups.of_footprint[pairs]].any(axis=1)
     listed = LinkList.of(footprints, links, is_used)
+    if decisions is not None:
+        listed = replace(listed, unmatched_count=len(decisions.is_joined) - len(decided))
     return label_groups(footprints, groups, classes, is_galaxy, listed, match)

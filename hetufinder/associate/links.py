@@ -170,7 +170,7 @@ class Links:
     def likelier_than(self, limit: float, calibration: Calibration) -> Flags:
         """Return which links pass a limit.
 
-        Two compact sources have a limit of their own too, since no later look can tell more of them.
+        Two compact sources have a limit of their own too, since no later look can tell more.
         """
         compact_limit = max(limit, calibration.compact_link_limit)
         return self.probability > np.where(self.features.geometry.are_compact, compact_limit, limit)

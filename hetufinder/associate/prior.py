@@ -82,7 +82,9 @@ def pair_terms(
         "ratio": log_ratio,
         "ratio_by_separation": log_ratio * log_separation.clip(max=2),
         "points": points,
+        "points_by_ratio": points * log_ratio,
         "resolved": resolved,
+        "resolved_by_ratio": resolved * log_ratio,
     }
 
 

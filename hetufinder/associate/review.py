@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,8 +14,6 @@ from hetufinder.network.interface import BEAM_PX
 from hetufinder.segment.resampling import NetworkInput
 
 _MATCH_BEAMS = 0.5
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -33,6 +30,13 @@ class LinkList:
     likelihood_ratio: Floats
     probability: Floats
     is_used: Flags  # whether the link joins its parts
+    unmatched_count: int = 0  # of a user's decisions that name no two sources
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.unmatched_count:
+            return []
+        return [f"Rows of hetu_links that name no two sources of this run: {self.unmatched_count}."]
 
     @classmethod
     def of(cls, footprints: Footprints, links: Links, is_used: Flags) -> LinkList:
@@ -82,8 +86,4 @@ def decided_pairs(
     positions = network_input.from_image(decisions.xy[..., 0], decisions.xy[..., 1])
     distance, pairs = KDTree(peaks).query(np.stack(positions, axis=-1))
     is_found = (distance < _MATCH_BEAMS * BEAM_PX).all(axis=1) & (pairs[:, 0] != pairs[:, 1])
-    if not is_found.all():
-        _log.warning(
-            "%d rows of hetu_links do not name two sources of this run.", np.sum(~is_found)
-        )
     return pairs[is_found], decisions.is_joined[is_found]

@@ -87,7 +87,8 @@ def detect_in_windows(
         extent = high.max(axis=0)
         sheet = np.zeros(extent[::-1], np.float32)
         for window, (x0, y0), (x1, y1) in zip(members, low, high, strict=True):
-            sheet[y0:y1, x0:x1] = network_input.tile(*windows.corner[window], x1 - x0, y1 - y0)
+            left, bottom = windows.corner[window]
+            sheet[y0:y1, x0:x1] = network_input.tile(left, bottom, x1 - x0, y1 - y0)
         to_sky = np.zeros_like(windows.corner)
         to_sky[members] = windows.corner[members] - low
         is_on_sheet = np.isin(windows.of_pixel, members)

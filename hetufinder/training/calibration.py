@@ -92,8 +92,8 @@ def fit_training_shares(
         measured = measure_sky(rng, training_sky(rng, SKY_SIZE_PX, cutouts))
         pairs = near_pairs(measured.footprints)
         geometries.append(pair_geometry(measured.footprints, pairs))
-        weights = natural_weights(measured, pairs) * ~measured.is_clutter[pairs].all(axis=1)
-        counts.append(_yes_or_no(measured.are_linked(pairs)) * weights[:, None])
+        worth = natural_weights(measured, pairs) * ~measured.is_clutter[pairs].all(axis=1)
+        counts.append(_yes_or_no(measured.are_linked(pairs)) * worth[:, None])
         offsets.append(log_sparseness(measured, pairs))
         for members in shown_sources(rng, measured, pairs):
             class_counts[measured.true_class(members)] += 1
@@ -134,7 +134,7 @@ def judge_groups(sky: JudgedSky, backend: Backend, cores: int) -> tuple[LabelFea
     measured = sky.measured
     links = link_probabilities(sky.features, backend.calibration)
     features = []
-    true_classes = []
+    true_classes: list[int] = []
     sizes = np.zeros(len(measured.footprints), int)
     for limit in backend.calibration.link_limits:
         is_used = links.likelier_than(limit, backend.calibration)
@@ -147,7 +147,7 @@ def judge_groups(sky: JudgedSky, backend: Backend, cores: int) -> tuple[LabelFea
         )
         true_classes += map(measured.true_class, groups.members(new))
         sizes = np.where(sizes > 0, sizes, groups.size)
-    return _stacked(features), np.array(true_classes, int)
+    return _stacked(features), np.array(true_classes, np.int64)
 
 
 def link_counts(sky: JudgedSky) -> Flags:

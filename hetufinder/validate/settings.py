@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from hetufinder.catalog.foreign import ForeignColumns
 from hetufinder.core.errors import InputError
 from hetufinder.core.fields import Checked, option, options_of
 from hetufinder.core.parsers import POSITIVE, boolean, integer, many, number, text
+
+if TYPE_CHECKING:
+    from hetufinder.catalog.foreign import ForeignColumns
 
 USUAL_INJECTIONS = 20_000
 LEAST_INJECTIONS = 200
@@ -81,6 +84,8 @@ class ReferenceSettings(Checked):
 
     @property
     def columns(self) -> ForeignColumns:
+        from hetufinder.catalog.foreign import ForeignColumns  # --help must not wait for astropy
+
         return ForeignColumns(self.ra_column, self.dec_column, self.flux_column, self.flux_unit)
 
 

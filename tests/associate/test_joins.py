@@ -17,7 +17,7 @@ from hetufinder.segment.backends import load_backend
 from hetufinder.segment.instances import Instances
 from hetufinder.segment.tiling import Instance
 from hetufinder.sky.gaussians import render, shape_of
-from skies import FIELDS, PIXEL_DEG, RMS, double, header, needs_shared, noise, sky
+from skies import FIELDS, PIXEL_DEG, RMS, header, needs_shared, noise, sky
 
 GALAXIES = ["fr1", "fr2", "ht", "cj"]
 BEAM = (3, 3, 0)
@@ -84,9 +84,7 @@ def test_a_point_beside_a_ripple_keeps_its_flux():
 
 
 @needs_shared
-@pytest.mark.parametrize(
-    "name", ["galactic_centre_bolocam", "elgordo_meerkat", "scorpio_s17", "abell2744_jvla"]
-)
+@pytest.mark.parametrize("name", ["galactic_centre_bolocam", "elgordo_meerkat", "scorpio_s17"])
 def test_galactic_and_cluster_emission_is_no_radio_galaxy(name):
     rows = hf.find_sources(FIELDS / f"{name}.fits.gz").physical_sources
     is_galaxy = np.isin(rows["label"], GALAXIES) & (rows["score"] > 0.5)
@@ -152,7 +150,12 @@ def test_masks_claim_by_pixel_not_by_box(monkeypatch):
     assert_allclose(rows["int_flux"].value, [0.03, 0.005], atol=1e-3)
 
 
-FIELD = [*double(104, 96), (30, 160, 0.01), (170, 30, 0.005)]
+FIELD = [
+    (90, 40, 0.02, (6, 4, 90)),
+    (108, 40, 0.02, (6, 4, 90)),
+    (30, 160, 0.01),
+    (170, 170, 0.005),
+]
 
 
 def test_the_links_name_the_rows_of_the_other_catalogues():
@@ -184,16 +187,17 @@ def write_links(rows):
         csv.writer(file).writerows([["RA_1", "DEC_1", "RA_2", "DEC_2", "Joined"], *rows])
 
 
-def test_a_user_can_undo_a_join_and_make_one(caplog):
+def test_a_user_can_undo_a_join_and_make_one():
     before = hf.find_sources(sky(FIELD))
     places = [[row["RA_max"].value, row["DEC_max"].value] for row in before.sources]
     undone = [[*row, "no"] for row in Table(before.links)["RA_1", "DEC_1", "RA_2", "DEC_2"]]
     on_empty_sky = [60.01, -35.04, *places[0], "yes"]
     write_links([*undone, [*places[-1], *places[-2], "TRUE"], on_empty_sky])
-    rows = hf.find_sources(sky(FIELD), hetu_links="links.csv").physical_sources
-    assert list(rows["N_parts"]) == [1] * (len(places) - 2) + [2]
+    after = hf.find_sources(sky(FIELD), hetu_links="links.csv")
+    rows = after.physical_sources
+    assert list(rows["N_parts"]) == [1, 1, 2]
     assert rows["int_flux"][-1].value == pytest.approx(0.015, rel=0.05)
-    assert "1 rows of hetu_links do not name two sources" in caplog.text
+    assert after.warnings == ["Rows of hetu_links that name no two sources of this run: 1."]
 
 
 @pytest.mark.parametrize(

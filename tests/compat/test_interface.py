@@ -134,7 +134,7 @@ def test_no_sources():
     assert image.write_catalog("old.fits", format="fits") is False and Path("old.fits").exists()
     assert image.write_catalog("old.fits", format="fits", clobber=True) is False
     assert not Path("old.fits").exists()
-    for kind, columns in (("gaul", 58), ("srl", 56), ("hetu", 26)):
+    for kind, columns in (("gaul", 58), ("srl", 56), ("hetu", 27)):
         assert (len(table(image, kind)), len(table(image, kind).colnames)) == (0, columns)
         assert image.write_catalog(format="ds9", catalog_type=kind, force_output=True)
     for form in ("bbs", "sagecal", "csv", "kvis", "star", "casabox"):

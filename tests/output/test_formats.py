@@ -70,7 +70,7 @@ def test_text_tables_hold_pybdsfs_columns_only(image, form, kind, count):
 
 def test_the_hetu_catalogue_has_the_papers_columns_and_masks_that_decode(image):
     rows, owners = table(image, "hetu"), plane(image, "source_mask")
-    assert rows.colnames == [*PAPER.split(), "Hetu_id", "Flags"]
+    assert rows.colnames == [*PAPER.split(), "Hetu_id", "N_parts", "Flags"]
     assert next(csv.reader(written(image, format="csv", catalog_type="hetu"))) == rows.colnames
     for row in rows:
         x0, y0, x1, y1 = map(int, row["box"].split("-"))
@@ -100,7 +100,7 @@ def test_ds9_ellipses_and_outlines(image):
     for shape in Regions.read("out.txt", format="ds9"):
         inside = shape.to_pixel(wcs).to_mask().to_image(owners.shape) > 0
         assert np.array_equal(inside, owners == int(shape.meta["tag"][0].split()[1]))
-        assert shape.meta["text"].split()[0] in ("cs", "fr1", "fr2", "ht", "cj")
+        assert shape.meta["text"].split()[0] in ("cs", "fr1", "fr2", "ht", "cj", "unclassified")
 
 
 def test_casa_boxes(image):

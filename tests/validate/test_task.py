@@ -36,7 +36,7 @@ def test_the_ready_parset_writes_tables_plots_and_figures(capsys):
     table = hf.find_sources(saved(sky()), hetu_do=False).sources["RA", "DEC", "Total_flux"]
     table["DEC"] -= 0.5 * u.arcsec
     table["Total_flux"] *= 2
-    table.write("other.csv")
+    table.write("other.csv", format="csv")
     parset = str(skies.ROOT / "parsets/validate.parset")
     words = "filename=field.fits", "reference=other.csv", "injections=400", "ncores=1"
 
