@@ -96,7 +96,8 @@ def associate_footprints(
 
     What does not then look like a radio galaxy is tried again with its possible links too, since a
     faint galaxy shows itself better whole than two parts at a time. What still is no galaxy keeps
-    only its sure links. A user's ``decisions`` hold throughout.
+    only its sure links, and its pieces are no galaxies either, though a piece of a relic can look
+    like one. A user's ``decisions`` hold throughout.
     """
     calibration = backend.calibration
     pairs = candidate_pairs(footprints, match, network_input, calibration)
@@ -121,7 +122,8 @@ def associate_footprints(
         changed = np.flatnonzero((groups.size > 0) & (groups.size != sizes))
         found = label_features(footprints, groups, changed, match, network_input, backend, cores)
         classes[changed] = class_probabilities(found, calibration)
-        is_galaxy[changed] = are_galaxies(found, classes[changed], calibration)
+        are_pieces = limit == max(calibration.link_limits)
+        is_galaxy[changed] = are_galaxies(found, classes[changed], calibration) & (not are_pieces)
         sizes = groups.size
         is_open = ~is_galaxy[groups.of_footprint[pairs]].any(axis=1)
     listed = LinkList.of(footprints, links, is_used)
