@@ -23,8 +23,9 @@ from hetufinder.segment.backends import Backend
 from hetufinder.segment.closeups import pair_closeups
 from hetufinder.segment.resampling import NetworkInput
 
-_PLAUSIBLE_LOG_ODDS = -1.5  # a pair with a lower prior is looked at only if the image suggests it
+_PLAUSIBLE_LOG_ODDS = -2.5  # a pair with a lower prior is looked at only if the image suggests it
 _DOUBTFUL_LOG_ODDS = 4.0  # a pair whose log odds are nearer to 0 is also judged in mirror image
+_SUBSTANTIAL_RATIO = 3.0  # the least likelihood ratio that counts as evidence
 _TYPICAL_BEAMS = 4.0  # only the zero point of a logarithm
 _BATCH_SIZE = 128
 
@@ -167,13 +168,19 @@ class Links:
     def probability(self) -> Floats:
         return probability_of(self.log_odds)
 
+    @property
+    def are_bare(self) -> Flags:
+        """Whether each pair is two compact sources in which the network sees little else."""
+        has_evidence = self.log_odds - self.prior_log_odds > np.log(_SUBSTANTIAL_RATIO)
+        return self.features.geometry.are_compact & ~has_evidence
+
     def likelier_than(self, limit: float, calibration: Calibration) -> Flags:
         """Return which links pass a limit.
 
-        Two compact sources have a limit of their own too, since no later look can tell more.
+        A bare pair has a limit of its own too, since no later look can tell more about it.
         """
-        compact_limit = max(limit, calibration.compact_link_limit)
-        return self.probability > np.where(self.features.geometry.are_compact, compact_limit, limit)
+        bare_limit = max(limit, calibration.compact_link_limit)
+        return self.probability > np.where(self.are_bare, bare_limit, limit)
 
 
 def link_probabilities(features: LinkFeatures, calibration: Calibration) -> Links:

@@ -36,7 +36,7 @@ class Calibration:
     training_shares: Weights  # of each class among the sources that the network learnt from
     class_odds: Weights  # how much commoner each class of galaxy is on the sky than in training
     link_limits: list[float]  # the least probability of a likely, a possible and a sure link
-    compact_link_limit: float  # the least for a link between two compact sources
+    compact_link_limit: float  # the least for a link between two compact sources and no more
     galaxy_limits: list[
         float
     ]  # the least probability for a galaxy's label, from sparse sky to deep

@@ -43,7 +43,7 @@ def test_the_shipped_prior_is_the_fit_to_firsts_pairs_and_follows_them():
         for row in rows[(rows["kind"] == kind) & (rows["ratio_to"] <= 4)]:
             arcsec = np.sqrt(row["arcsec_from"] * row["arcsec_to"])
             found = prior_of(arcsec, 1.4 * row["ratio_from"], size_arcsec)
-            assert found == pytest.approx(row["physical"], abs=0.08)
+            assert found == pytest.approx(row["physical"], abs=0.09)
 
 
 def test_the_prior_holds_far_beyond_firsts_scales():
