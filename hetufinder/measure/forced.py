@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from hetufinder.core.arrays import Floats, Ints
@@ -20,14 +18,6 @@ _REACH_SIGMA = 5.0  # beyond it a Gaussian counts as zero
 PATCH_FWHM = 1.0  # grow islands by this much to make the patches
 
 
-@dataclass(frozen=True, slots=True)
-class Forced:
-    """The fitted flux in Jy of each unit, which is a set of Gaussians, and how well they fit."""
-
-    fluxes: Fluxes  # NaN for a unit whose pixels are blank
-    misfit: float  # summed over islands, the share of their power that the fit leaves
-
-
 def _templates(parts: Components, unit: Ints, beam: Floats) -> Floats:
     """Return the Gaussians as ``beam`` would show them, scaled to a total of 1 Jy in each unit."""
     gaussians = parts.gaussians.copy()
@@ -40,17 +30,18 @@ def _templates(parts: Components, unit: Ints, beam: Floats) -> Floats:
 
 def forced_fluxes(
     image: RadioImage, background: Background, patches: PixelSets, parts: Components, unit: Ints
-) -> Forced:
+) -> Fluxes:
     """Return the flux in ``image`` of each unit: a set of Gaussians that keep their flux ratios.
 
     ``unit`` is the unit of each Gaussian in ``parts``, and both must be in order of island. The
-    units of one island are fitted jointly, on that island's pixels in ``patches``.
+    units of one island are fitted jointly, on that island's pixels in ``patches``. Fluxes are in
+    Jy, and NaN for a unit whose pixels are blank.
     """
     from scipy import sparse
     from scipy.sparse.linalg import splu
 
     if not len(parts):
-        return Forced(Fluxes(np.empty(0), np.empty(0)), 0.0)
+        return Fluxes(np.empty(0), np.empty(0))
     values = patches.values(image.pixels) - patches.values(background.mean)
     is_measured = ~np.isnan(values)
     unit_count = unit.max() + 1
@@ -85,14 +76,7 @@ def forced_fluxes(
         block, rank
     ]
     error = background.average_over(patches).rms[island] * np.sqrt(np.abs(variance))
-
-    power = patches.sums(values**2)
-    residual_power = patches.sums((values - design @ flux) ** 2)
-    misfit = np.sum(residual_power[power > 0] / power[power > 0])
-    return Forced(
-        Fluxes(np.where(has_pixels, flux, np.nan), np.where(has_pixels, error, np.nan)),
-        float(misfit),
-    )
+    return Fluxes(np.where(has_pixels, flux, np.nan), np.where(has_pixels, error, np.nan))
 
 
 @kernel

@@ -135,7 +135,7 @@ def with_polarised_sources(
     gaussians = replace(gaussians, island=np.arange(len(gaussians)))
 
     patches, _ = new_islands.dilate(image.pixels, image.geometry.beam_px, PATCH_FWHM)
-    stokes_i = forced_fluxes(image, background, patches, gaussians, gaussians.island).fluxes
+    stokes_i = forced_fluxes(image, background, patches, gaussians, gaussians.island)
     # Values and errors go over from polarised intensity to I by different factors.
     error_ratio = stokes_i.error / gaussians.flux_error
     flux_ratio = stokes_i.value / gaussians.flux
@@ -168,8 +168,7 @@ def measure_polarisation(
     patches, _ = islands.dilate(image.pixels, image.geometry.beam_px, PATCH_FWHM)
     all_planes = {"I": (image, background)} | planes
     fluxes = {
-        name: forced_fluxes(*plane, patches, gaussians, unit).fluxes
-        for name, plane in all_planes.items()
+        name: forced_fluxes(*plane, patches, gaussians, unit) for name, plane in all_planes.items()
     }
     missing = Fluxes(*np.full((2, len(fluxes["I"].value)), np.nan))
     return Polarisation(*(fluxes.get(name, missing) for name in "IQUV"))

@@ -160,7 +160,7 @@ def measure_spectra(
         plane = image.changed(pixels=pixels, geometry=replace(image.geometry, beam=beam))
         noise = background.of_plane(plane)
         for unit, table in zip(units, tables, strict=True):
-            fluxes = forced_fluxes(plane, noise, patches, gaussians, unit).fluxes
+            fluxes = forced_fluxes(plane, noise, patches, gaussians, unit)
             table[:, :, channel] = fluxes.value, fluxes.error
 
     is_kept = np.isin(np.arange(cube.channels), quiet_channels(rms, settings))

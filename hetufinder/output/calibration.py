@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,8 +29,10 @@ from hetufinder.read.planes import PARALLEL_HANDS
 from hetufinder.read.primary_beam import read_beam_cube
 from hetufinder.read.series import names_image
 from hetufinder.sky.cube import Cube
+from hetufinder.sky.gaussians import deconvolved
 from hetufinder.sky.image import RadioImage
-from hetufinder.skymodel.model import ComponentSpectra, subtract_restored_model
+from hetufinder.skymodel.deposit import are_on_grid
+from hetufinder.skymodel.model import ComponentSpectra, SkyComponents, subtract_restored_model
 from hetufinder.skymodel.primary_beam import responses_of_beam, responses_of_twin, true_sky
 from hetufinder.skymodel.selection import Selection, select_components
 from hetufinder.skymodel.settings import SkyModelSettings
@@ -58,6 +60,15 @@ class CalibrationModel:
     fits_spectra: bool = False
     primary_beam: PrimaryBeam | None = None
 
+    def _smeared(self, components: SkyComponents) -> SkyComponents:
+        """Return the components, widened by as much as the PSF is wider than the beam."""
+        psf = self.findings.psf
+        if psf is None:
+            return components
+        places = components.x, components.y
+        smearing = deconvolved(psf.at(*places), self.findings.image.geometry.beam_at(*places))
+        return replace(components, shape=components.shape + smearing)
+
     def _whole(self) -> Selection:
         image = self.findings.image
         components = self.findings.sky_model.components
@@ -65,7 +76,7 @@ class CalibrationModel:
         if self.fits_spectra and len(components):
             from hetufinder.skymodel.spectra import fit_spectra
 
-            found = image, self.findings.background, components
+            found = image, self.findings.background, self._smeared(components)
             return Selection(components, fit_spectra(*found, index, self.findings.settings.spectra))
         flux = components.flux / image.cube.band_mean(index, reference_frequency_hz(image))
         spectra = ComponentSpectra(flux, np.full(len(flux), index), np.zeros(len(flux)))
@@ -126,13 +137,12 @@ class CalibrationModel:
             count = np.count_nonzero(~self._has_response)
             warnings.append(f"Components were left out where the primary beam is blank: {count}.")
         components = self.apparent.components
-        rows, columns = self.findings.image.pixels.shape
-        is_inside = (components.x > -1) & (components.x < columns)
-        is_inside &= (components.y > -1) & (components.y < rows)
+        is_inside = are_on_grid(components.x, components.y, self.findings.image.pixels.shape)
         if not is_inside.all():
             warnings.append(
-                f"The FITS models lack {components.flux[~is_inside].sum():.3g} Jy that is centred "
-                "beyond the image's edge. The text models have it."
+                f"{components.flux[~is_inside].sum():.3g} Jy is centred beyond the image's edge. "
+                "The FITS models hold only what shows on the image. For all of it, predict from a "
+                "text model, or make a larger image."
             )
         if not len(components):
             has_sources = len(self.findings.sky_model.components) > 0
@@ -145,8 +155,12 @@ class CalibrationModel:
     @cached_property
     def mean_plane(self) -> Floats:
         """The apparent model in Jy/pixel, averaged over the channels as the image is."""
-        pixels = self.findings.image.pixels
-        return self.apparent.components.plane(pixels.shape, pixels)
+        return self.plane_of(self.apparent.components)
+
+    def plane_of(self, components: SkyComponents) -> Floats:
+        """Return some components in Jy/pixel, on the image's grid."""
+        image = self.findings.image
+        return components.plane(image.pixels.shape, image.geometry.beam_px, image.pixels)
 
     def clean_mask(self) -> Flags:
         image = self.findings.image
@@ -267,7 +281,7 @@ def _write_tigger(draft: Path, model: CalibrationModel, *, is_true: bool) -> Non
 def _write_model(draft: Path, model: CalibrationModel, *, is_true: bool) -> None:
     image = model.findings.image
     if is_true or image.cube.channels > 1:
-        plane = model.sky(is_true=is_true).at(1.0).plane(image.pixels.shape, image.pixels)
+        plane = model.plane_of(model.sky(is_true=is_true).at(1.0))
     else:
         plane = model.mean_plane
     write_plane(draft, image, plane, "sky_model", _FULL_SIZE)
@@ -279,7 +293,7 @@ def _write_channel_model(
     image = model.findings.image
     cube = image.cube
     ratio = model.frequency_ratios[channel]
-    plane = model.sky(is_true=is_true).at(ratio).plane(image.pixels.shape, image.pixels)
+    plane = model.plane_of(model.sky(is_true=is_true).at(ratio))
     width_hz = cube.channel_widths_hz[channel] if cube.channel_widths_hz else cube.channel_width_hz
     of_channel = image.changed(
         frequency_hz=float(ratio * reference_frequency_hz(image)),
@@ -294,7 +308,9 @@ def _write_mask(draft: Path, model: CalibrationModel) -> None:
 
 def _write_residual(draft: Path, model: CalibrationModel) -> None:
     image = model.findings.image
-    residual = subtract_restored_model(image, model.mean_plane, model.findings.cores)
+    residual = subtract_restored_model(
+        image, model.mean_plane, model.findings.psf, model.findings.cores
+    )
     write_plane(draft, image, residual, "sky_resid", _FULL_SIZE)
 
 

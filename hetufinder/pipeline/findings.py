@@ -211,7 +211,8 @@ class Findings(Detection):
         return subtract(self.measurement.gaussians.gaussians, pixels, cores=self.cores)
 
     def _sky_residual(self) -> Floats:
-        return subtract_restored_model(self.image, self.plane_values("sky_model"), self.cores)
+        plane = self.plane_values("sky_model")
+        return subtract_restored_model(self.image, plane, self.psf, self.cores)
 
     def _psf_plane(self, kind: str, aperture_px: float = np.inf) -> Floats:
         if self.psf is None:

@@ -22,6 +22,7 @@ from hetufinder.skymodel.growth import Search, grow, prune
 from hetufinder.skymodel.mixture import Mixture, restored
 from hetufinder.skymodel.model import SkyComponents, SkyModel
 from hetufinder.skymodel.points import MAX_SMEARED_BEAMS, point_fluxes
+from hetufinder.skymodel.posterior import follow_mean
 from hetufinder.skymodel.refit import IS_POINT, SUM
 from hetufinder.skymodel.scales import measure_scales
 
@@ -115,6 +116,7 @@ def _fit_components(
     )
     grow(mixture, search)
     prune(mixture, mixture.grown, origins.owner)
+    follow_mean(mixture, search, origins.owner)
 
     rows = mixture.rows
     flux = rows[:, SUM] / sum_per_jy[mixture.origin]
@@ -135,8 +137,9 @@ def build_sky_model(
     """Make a model of the sky without the beam, for calibration.
 
     It starts as the fitted Gaussians, deconvolved. Positive Gaussians of any size are added while
-    the residual is significant on their scale, and those that the data do not need are removed. The
-    image must be cleaned deeply: emission at the dirty beam's scale has the wrong flux.
+    the residual is significant on their scale, and those that the data do not need are removed.
+    Extended sources are then moved to the mean of the skies that the data allow. The image must be
+    cleaned deeply: emission at the dirty beam's scale has the wrong flux.
 
     Parameters
     ----------
@@ -172,5 +175,7 @@ def build_sky_model(
         is_free = ~is_point & (flux > 0) & _are_measured(image, background, components)
         found = image, background, fit, physical
         fitted = _fit_components(*found, components, is_free, is_lone, cores_for(ncores))
-        components = _with_diffuse_fluxes(components.select(~is_free).plus(fitted), physical)
-    return SkyModel(image.pixels.shape, components)
+        # A position of src_ra_dec may have a negative flux, which is noise.
+        held = components.select(~is_free & (flux > 0))
+        components = _with_diffuse_fluxes(held.plus(fitted), physical)
+    return SkyModel(image.pixels.shape, components, image.geometry.beam_px)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.core.threads import in_threads
 from hetufinder.sky.gaussians import FWHM_PER_SIGMA, SHAPE, X, Y
 from hetufinder.sky.pixel_sets import PixelSets
-from hetufinder.skymodel.mixture import SHAPE_CHI2, Mixture, needed_chi2
+from hetufinder.skymodel.mixture import SIGNIFICANT, Demand, Mixture
 from hetufinder.skymodel.refit import COLUMNS, SUM
 from hetufinder.skymodel.scales import ROUND, Peaks, Scale
 
@@ -36,6 +36,7 @@ class Search:
     thresh_pix: float  # the catalogue's threshold, which holds far from extended sources
     beam_px: float  # FWHM
     cores: int
+    demand: Demand = SIGNIFICANT
 
     @cached_property
     def _extended_masks(self) -> PixelSets:
@@ -64,9 +65,9 @@ class Search:
         reach_px = self._reach_px(scale)
         area_beams = 1 + scale.width_beams**2
         hoped_chi2 = (peaks.sigmas / _TRIAL_SHARE) ** 2
-        on_source = needed_chi2(area_beams, scale.excess)
-        far_sigma = max(self.thresh_pix, _LEAST_THRESH_PIX)
-        anywhere = needed_chi2(area_beams, scale.excess, far_sigma) + SHAPE_CHI2
+        on_source = self.demand.needed_chi2(area_beams, scale.excess)
+        blind = replace(SIGNIFICANT, component=max(self.thresh_pix, _LEAST_THRESH_PIX) ** 2)
+        anywhere = blind.needed_chi2(area_beams, scale.excess) + blind.shape
         needed = np.full(len(x), np.inf)
         owner = np.zeros(len(x), int)
         if scale.width_beams >= _LEAST_WIDTH_BY_A_POINT:
@@ -76,7 +77,8 @@ class Search:
         if self.is_extended.any():
             high = np.flatnonzero(hoped_chi2 > on_source)
             extended, gap_px = self._extended_masks.nearest(x[high], y[high])
-            nearby = on_source + 2 * np.log1p((gap_px / self.beam_px) ** 2 / area_beams)
+            log_places = np.log1p((gap_px / self.beam_px) ** 2 / area_beams)
+            nearby = on_source + self.demand.rarity * log_places
             is_less = (gap_px < reach_px) & (nearby < needed[high])
             needed[high[is_less]] = nearby[is_less]
             owner[high[is_less]] = np.flatnonzero(self.is_extended)[extended[is_less]]

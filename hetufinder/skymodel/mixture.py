@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from hetufinder.core.arrays import Floats, Ints
+from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.core.jit import kernel, subkernel
 from hetufinder.sky.gaussians import SHAPE, XX, XY, YY, X, Y, add_gaussians, area_of
 from hetufinder.sky.image import RadioImage
@@ -23,19 +24,28 @@ _MAX_NEIGHBOURS = 8
 _LEAST_CORRELATION = 0.05  # of two components' weights, for them to be fitted together
 _MAX_AREA_RATIO = 50.0  # a much wider neighbour is costly to refit, and would hardly change
 _TOLERANCE_CHI2 = 0.1
-_SIGNIFICANT_SIGMA = 3.0
-SHAPE_CHI2 = 6.0  # what a Gaussian must gain over a point: Akaike's 2 for each parameter
 _MAX_POINT_BEAMS = 1.0  # a component of more variance than this is not tried as a point
 _FIDELITY = 2e-3  # no image is right to a smaller share of its local brightness
 
 
-def needed_chi2(area_beams: float, excess: float, sigma: float = _SIGNIFICANT_SIGMA) -> float:
-    """Return what a component must gain, given its restored area and the excess noise on its scale.
+@dataclass(frozen=True)
+class Demand:
+    """What a change of the model must gain, in chi-squared."""
 
-    The need rises with the flux that noise can imitate, since brighter emission is rarer, and more
-    harmful if it is false.
-    """
-    return sigma**2 + 2 * math.log(area_beams * excess**2)
+    component: float  # a point, on its source
+    shape: float  # a Gaussian, over a point
+    rarity: float  # per unit of the logarithm of the odds against a component
+
+    def needed_chi2(self, area_beams: float, excess: float) -> float:
+        """Return what a component must gain, given its restored area and its scale's excess noise.
+
+        The need rises with the flux that noise can imitate, since brighter emission is rarer, and
+        more harmful if it is false.
+        """
+        return self.component + self.rarity * math.log(area_beams * excess**2)
+
+
+SIGNIFICANT = Demand(component=3.0**2, shape=6.0, rarity=2.0)  # Akaike's 2 for a shape's parameters
 
 
 class Mixture:
@@ -54,12 +64,13 @@ class Mixture:
         beams: Floats,
         rows: Floats,
     ) -> None:
+        self.demand = SIGNIFICANT
         self._pixels = image.pixels
-        self._residual = residual
+        self.residual = residual
         self._rms = rms
         self._scale_variances = np.array([scale.variance for scale in scales])
         self._scale_excesses = np.array([scale.excess for scale in scales])
-        self._beams = beams
+        self.beams = beams
         self._blurs = weight_blur(beams)
         self._beam_areas = area_of(beams)
         self._rows = rows
@@ -81,6 +92,23 @@ class Mixture:
         """The components that were added, and those that were refitted beside them."""
         return np.array(sorted(self._grown), int)
 
+    def of_sources(self, is_wanted: Flags, source_of_origin: Ints) -> Ints:
+        """Return the components that the wanted sources still have."""
+        return np.flatnonzero(is_wanted[source_of_origin[self.origin]] & (self.rows[:, SUM] > 0))
+
+    def excess(self, rows: Floats) -> Floats:
+        """Return the excess noise on the scale of each of some rows."""
+        determinant = rows[..., XX] * rows[..., YY] - rows[..., XY] ** 2
+        return np.interp(np.sqrt(np.abs(determinant)), self._scale_variances, self._scale_excesses)
+
+    def sigmas(self, wanted: Ints) -> Floats:
+        """Return the significance that some components would have if each stood alone."""
+        rows = self._rows[wanted]
+        origin = self._origin[wanted]
+        units = np.array(list(map(self._chi2_unit, rows, origin)))
+        areas = area_of(2 * rows[:, SHAPE] + self.beams[origin] + self._blurs[origin])
+        return rows[:, SUM] / np.sqrt(areas * units)
+
     def take_changed_boxes(self) -> Floats:
         """Return boxes x0, y0, x1, y1 about the components that changed since the last call."""
         rows = np.concatenate([np.empty((0, COLUMNS)), *self._changed])
@@ -94,9 +122,9 @@ class Mixture:
         It is not tried if earlier changes have left less than ``least_sigmas`` of its peak.
         """
         unit = self._chi2_unit(row, origin)
-        beam = self._beams[origin]
+        beam = self.beams[origin]
         blur = self._blurs[origin]
-        if _lone_gain(self._residual, row, beam, blur) < least_sigmas**2 * unit:
+        if _lone_gain(self.residual, row, beam, blur) < least_sigmas**2 * unit:
             return False
         members = _neighbours(self.rows, row, beam)
         fitted, gain = self._refit(members, np.vstack([self._rows[members], row]), origin, unit)
@@ -118,7 +146,7 @@ class Mixture:
     def simplify(self, n: int, *, may_remove: bool) -> None:
         """Refit a component, and remove it or make it a point if that loses little."""
         origin = self._origin[n]
-        beam = self._beams[origin]
+        beam = self.beams[origin]
         unit = self._chi2_unit(self._rows[n], origin)
         members = _neighbours(self.rows, self._rows[n], beam)
         members = np.append(members[members != n], n)
@@ -136,7 +164,7 @@ class Mixture:
             other[-1, SHAPE] = 0
             other[-1, IS_POINT] = not best[-1, IS_POINT]
             other, other_gain = self._refit(members, other, origin, unit)
-            penalty = SHAPE_CHI2 * unit * (1 if best[-1, IS_POINT] else -1)
+            penalty = self.demand.shape * unit * (1 if best[-1, IS_POINT] else -1)
             if other_gain - penalty > gain:
                 best = other
         self._replace(members, best)
@@ -144,8 +172,8 @@ class Mixture:
     def _refit(
         self, members: Ints, start: Floats, origin: int, unit: float
     ) -> tuple[Floats, float]:
-        weighting = self._beams[origin], self._blurs[origin]
-        return refit(self._residual, self._rows[members], start, *weighting, _TOLERANCE_CHI2 * unit)
+        weighting = self.beams[origin], self._blurs[origin]
+        return refit(self.residual, self._rows[members], start, *weighting, _TOLERANCE_CHI2 * unit)
 
     def _excess(self, row: Floats) -> float:
         """Return the excess noise on a component's scale."""
@@ -153,9 +181,9 @@ class Mixture:
         return float(np.interp(variance, self._scale_variances, self._scale_excesses))
 
     def _needed_chi2(self, row: Floats, origin: int) -> float:
-        xx, xy, yy = row[SHAPE] + self._beams[origin]
+        xx, xy, yy = row[SHAPE] + self.beams[origin]
         area_beams = 2 * math.pi * math.sqrt(xx * yy - xy**2) / self._beam_areas[origin]
-        return needed_chi2(area_beams, self._excess(row))
+        return self.demand.needed_chi2(area_beams, self._excess(row))
 
     def _chi2_unit(self, row: Floats, origin: int) -> float:
         """Return the weighted square of the residual that is one unit of chi-squared here."""
@@ -173,9 +201,9 @@ class Mixture:
         return self._count - 1
 
     def _replace(self, members: Ints, rows: Floats) -> None:
-        beams = self._beams[self._origin[members]]
-        add_gaussians(self._residual, restored(self._rows[members], beams, 1.0), 0, 0)
-        add_gaussians(self._residual, restored(rows, beams, -1.0), 0, 0)
+        beams = self.beams[self._origin[members]]
+        add_gaussians(self.residual, restored(self._rows[members], beams, 1.0), 0, 0)
+        add_gaussians(self.residual, restored(rows, beams, -1.0), 0, 0)
         self._rows[members] = rows
         self._changed.append(rows)
 

@@ -10,8 +10,9 @@ from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.core.jit import kernel
 from hetufinder.core.planes import copy_plane, for_bands, zeros_like
 from hetufinder.core.threads import in_slices
-from hetufinder.sky.gaussians import subtract, unit_kernel
+from hetufinder.sky.gaussians import area_of, subtract, unit_kernel
 from hetufinder.sky.image import RadioImage
+from hetufinder.sky.psf import PsfMap
 from hetufinder.skymodel.deposit import deposit
 
 
@@ -45,10 +46,10 @@ class SkyComponents:
         columns = np.rint(self.x).clip(0, size[1] - 1)
         return rows.astype(int), columns.astype(int)
 
-    def plane(self, size: tuple[int, ...], like: Floats | None = None) -> Floats:
+    def plane(self, size: tuple[int, ...], beam: Floats, like: Floats | None = None) -> Floats:
         """Return the components in Jy/pixel, stored as the plane ``like`` is."""
         plane = zeros_like(like, shape=size)
-        deposit(plane, self.flux, self.x, self.y, self.shape)
+        deposit(plane, self.flux, self.x, self.y, self.shape, beam)
         return plane
 
 
@@ -87,17 +88,20 @@ class SkyModel:
 
     size: tuple[int, int]
     components: SkyComponents
+    beam: Floats  # of the image, in pixels
 
     def __repr__(self) -> str:
         return f"<SkyModel: {len(self.components)} components>"
 
     def plane(self, like: Floats | None = None) -> Floats:
         """Return the model in Jy/pixel, stored as the plane ``like`` is."""
-        return self.components.plane(self.size, like)
+        return self.components.plane(self.size, self.beam, like)
 
 
-def subtract_restored_model(image: RadioImage, plane: Floats, cores: int = 1) -> Floats:
-    """Return the image minus a Jy/pixel ``plane`` restored with the local beam, in Jy/beam."""
+def subtract_restored_model(
+    image: RadioImage, plane: Floats, psf: PsfMap | None, cores: int = 1
+) -> Floats:
+    """Return the image minus a Jy/pixel ``plane`` restored with the local PSF, in Jy/beam."""
     columns = plane.shape[1]
     bands = for_bands(
         lambda rows: rows.start * columns + np.flatnonzero(plane[rows] != 0), plane.shape
@@ -105,9 +109,11 @@ def subtract_restored_model(image: RadioImage, plane: Floats, cores: int = 1) ->
     y, x = np.divmod(np.concatenate(bands), columns)
     flux = plane[y, x]
     residual = copy_plane(image.pixels)
-    if not image.geometry.beam_is_in_pixels:
-        restored = np.column_stack([flux, x, y, image.geometry.beam_at(x, y)])
-        return subtract(restored, residual, cores=cores)
+    if psf or not image.geometry.beam_is_in_pixels:
+        beams = image.geometry.beam_at(x, y)
+        shapes = psf.at(x, y) if psf else beams
+        peaks = flux * area_of(beams) / area_of(shapes)
+        return subtract(np.column_stack([peaks, x, y, shapes]), residual, cores=cores)
     beam = unit_kernel(image.geometry.beam_px, reach_sigma=6)
 
     def subtract_from_rows(first: int, last: int) -> None:

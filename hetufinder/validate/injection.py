@@ -15,6 +15,7 @@ from scipy.special import gammainc, gammaincinv
 from hetufinder.core.arrays import Floats, Ints
 from hetufinder.sky.gaussians import FWHM_PER_SIGMA, area_of, shape_of
 from hetufinder.sky.geometry import Geometry
+from hetufinder.sky.psf import PsfMap
 from hetufinder.validate.area import SurveyArea, is_searched, pixel_areas_sr
 from hetufinder.validate.search import MappedImage
 from hetufinder.validate.settings import LEAST_INJECTIONS, USUAL_INJECTIONS, InjectionSettings
@@ -52,6 +53,7 @@ class Injections:
     # The range of ln(flux), times the solid angle in sr, that the source stands for among those of
     # its size.
     volume: Floats
+    psf: Floats  # (n, 3) the shape of a point there; smearing makes it wider than the beam
 
     def __len__(self) -> int:
         return len(self.flux)
@@ -60,15 +62,19 @@ class Injections:
         return Injections(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def parts(self) -> Floats:
-        """Return the (n, k, 6) Gaussians that add up to each source, as the beam shows it."""
-        shapes = self.beam[:, None] + _DISC_VARIANCES[:, None] * self.disc[:, None]
+        """Return the (n, k, 6) Gaussians that add up to each source, as the PSF shows it."""
+        shapes = self.psf[:, None] + _DISC_VARIANCES[:, None] * self.disc[:, None]
         peaks = np.outer(self.flux * area_of(self.beam), _DISC_SHARES) / area_of(shapes)
         x, y, _ = np.broadcast_arrays(self.x[:, None], self.y[:, None], peaks)
         return np.dstack([peaks, x, y, shapes])
 
 
 def plan_injections(
-    images: list[MappedImage], area: SurveyArea, thresh_pix: float, settings: InjectionSettings
+    images: list[MappedImage],
+    area: SurveyArea,
+    thresh_pix: float,
+    settings: InjectionSettings,
+    psf: PsfMap | None = None,
 ) -> Injections:
     """Return sources that are spread evenly over the area, with fluxes about its threshold."""
     rng = np.random.default_rng(settings.seed)
@@ -92,7 +98,7 @@ def plan_injections(
         rows = rng.permutation(np.flatnonzero(size == one_size))
         flux[rows], log_widths = _fluxes(len(rows), one_size, thresh_pix * area.rms, rng)
         volume[rows] *= log_widths
-    return Injections(rounds, x, y, flux, size, disc, beam, volume)
+    return Injections(rounds, x, y, flux, size, disc, beam, volume, psf.at(x, y) if psf else beam)
 
 
 def _mean_fwhm(beam: Floats) -> Floats:

@@ -11,7 +11,7 @@ import hetutasks
 from hetufinder.shell.cli import main
 from hetufinder.sky.gaussians import shape_of
 from hetufinder.skymodel.deposit import deposit
-from skies import RMS, blob, cube, double, grid_sky, noise, plane, run, saved, sky
+from skies import BEAM, RMS, blob, cube, double, grid_sky, noise, plane, run, saved, sky
 
 SOURCES = [*double(100, 120), (40.5, 40.5, 0.05), (160.3, 40.7, 0.03, (5, 1, 30))]
 BEAM_KERNEL = blob((41, 41), 20, 20, 1)
@@ -34,7 +34,14 @@ def components():
 @pytest.mark.parametrize("x", [30.0, 30.5, 30.23])
 def test_a_deposited_component_restores_to_itself(shape, x):
     model = np.zeros((64, 64), "f4")
-    deposit(model, np.array([2.0]), np.array([x]), np.array([31.4]), shape_of(*shape)[None])
+    deposit(
+        model,
+        np.array([2.0]),
+        np.array([x]),
+        np.array([31.4]),
+        shape_of(*shape)[None],
+        shape_of(*BEAM),
+    )
     truth = blob(model.shape, x, 31.4, 2.0, shape)
     assert model.sum() == pytest.approx(2, rel=1e-6)
     assert np.abs(fftconvolve(model, BEAM_KERNEL, "same") - truth).max() < 0.003 * truth.max()
