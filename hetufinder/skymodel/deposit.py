@@ -37,7 +37,7 @@ def deposit(model: Floats, flux: Floats, x: Floats, y: Floats, shape: Floats, be
     )
     is_wide = rows[:, _SIGMA_MINOR] >= _LEAST_SAMPLED_SIGMA_PX
     is_sampled = is_wide & are_on_grid(x, y, model.shape)
-    _deposit(model, rows[~is_sampled], math.sqrt(beam[0]), math.sqrt(beam[2]))
+    _deposit(model, rows[~is_sampled], np.asarray(beam, float))
     sampled = np.column_stack([flux, x, y, shape])[is_sampled]
     sampled[:, PEAK] /= area_of(shape[is_sampled])
     add_gaussians(model, sampled, 0, 0)
@@ -80,21 +80,34 @@ def _quadrature(sigma: float) -> tuple[Floats, Floats]:
 
 
 @subkernel
-def _share_on_grid(position: float, length: int, beam_sigma: float) -> float:
-    """Return the share of a point's flux that the grid takes, along one axis.
+def _step_inside(position: float, length: int, beam_variance: float) -> tuple[float, float]:
+    """Return the step that brings a point onto the grid along one axis, and its share of flux.
 
-    For a point beyond the edge, it is the least-squares fit of a beam at the last pixel to the
-    point's own beam, over the image's side of the edge.
+    The share is the least-squares fit of a beam at the last pixel to the point's own beam, over the
+    image's side of the edge.
     """
-    gap = max(-position, position - (length - 1)) / beam_sigma
-    half_pixel = 0.5 / beam_sigma
-    if gap <= half_pixel:
-        return 1.0
-    return math.exp(-(gap**2) / 4) * math.erfc(gap / 2 - half_pixel) / math.erfc(-half_pixel)
+    step = min(max(position, 0.0), length - 1.0) - position
+    if abs(step) <= 0.5:
+        return 0.0, 1.0
+    gap = abs(step) / math.sqrt(beam_variance)
+    half_pixel = 0.5 / math.sqrt(beam_variance)
+    return step, math.exp(-(gap**2) / 4) * math.erfc(gap / 2 - half_pixel) / math.erfc(-half_pixel)
+
+
+@subkernel
+def _onto_grid(
+    x: float, y: float, width: int, height: int, beam: Floats
+) -> tuple[float, float, float]:
+    """Return where the ridge of a point's beam enters the image, and its share of flux there."""
+    step, x_share = _step_inside(x, width, beam[0])
+    x += step
+    y += step * beam[1] / beam[0]
+    step, y_share = _step_inside(y, height, beam[2])
+    return x + step * beam[1] / beam[2], y + step, x_share * y_share
 
 
 @kernel
-def _deposit(model: Floats, rows: Floats, beam_sigma_x: float, beam_sigma_y: float) -> None:
+def _deposit(model: Floats, rows: Floats, beam: Floats) -> None:
     """Add each Gaussian as a grid of points along its axes, each point interpolated onto pixels."""
     height, width = model.shape
     x_weights = np.empty(_TAPS)
@@ -108,8 +121,7 @@ def _deposit(model: Floats, rows: Floats, beam_sigma_x: float, beam_sigma_y: flo
             for b in range(len(minor_offsets)):
                 x = row[_X] - major_offsets[a] * sin + minor_offsets[b] * cos
                 y = row[_Y] + major_offsets[a] * cos + minor_offsets[b] * sin
-                share = _share_on_grid(x, width, beam_sigma_x)
-                share *= _share_on_grid(y, height, beam_sigma_y)
+                x, y, share = _onto_grid(x, y, width, height, beam)
                 if share < _LEAST_SHARE:
                     continue
                 x0 = _lagrange_weights(x, width, x_weights)

@@ -45,7 +45,9 @@ class Demand:
         return self.component + self.rarity * math.log(area_beams * excess**2)
 
 
-SIGNIFICANT = Demand(component=3.0**2, shape=6.0, rarity=2.0)  # Akaike's 2 for a shape's parameters
+# Emission is likely on a known galaxy, so 2.5 sigma is enough there. A shape costs Akaike's 2 for
+# each parameter.
+SIGNIFICANT = Demand(component=2.5**2, shape=6.0, rarity=2.0)
 
 
 class Mixture:

@@ -27,6 +27,7 @@ from hetufinder.skymodel.refit import SUM
 
 _RING_COUNTS = (1, 6, 8, 6, 8)  # of details
 _SWEEPS = 3
+_BLURRING = 3.0  # extents that are added to a shape, which doubles its width; more would lose flux
 _TYPICAL_SIGMAS = 10.0
 # Fitting a component to the image would add a chi-squared of 3 to 6 to the model's error. One that
 # brings the model nearer to the mean by a tenth of that is still worth its cost in a solve.
@@ -41,15 +42,14 @@ class Prior:
     for each ring. Lengths and shapes are in units of the component's extent.
     """
 
-    extent_beams: float = 0.5  # the extent is the component's shape plus this much of the beam's
-    blurred_sigmas: float = 7.5  # a component this significant has half its flux blurred
-    blurring: float = 6.0  # the variance that the blurred flux gains
-    radii: tuple[float, ...] = (0.88, 1.6, 2.75, 5.1)  # of all rings but the central detail
-    variances: tuple[float, ...] = (0.09, 0.04, 0.23, 0.68, 3.1)
+    extent_beams: float = 1.02  # the extent is the component's shape plus this much of the beam's
+    blurred_sigmas: float = 7.91  # a component this significant has half its flux blurred
+    radii: tuple[float, ...] = (0.82, 1.43, 2.36, 3.6)  # of all rings but the central detail
+    variances: tuple[float, ...] = (0.02, 0.01, 0.05, 0.43, 4.04)
     # The variance of a detail's flux over that of its noise, beside a component of ten sigma, and
     # the power of the component's significance with which that rises.
-    strengths: tuple[float, ...] = (0.7, 1.3, 0.63, 0.33, 0.13)
-    slopes: tuple[float, ...] = (1.45, 2.27, 2.4, 0.37, 0.2)
+    strengths: tuple[float, ...] = (0.95, 0.98, 0.37, 0.34, 0.1)
+    slopes: tuple[float, ...] = (2.27, 3.01, 1.79, 0.16, 0.03)
 
 
 def _details(rows: Floats, extent: Floats, prior: Prior) -> Floats:
@@ -79,7 +79,7 @@ def change_to_mean(mixture: Mixture, wanted: Ints, prior: Prior) -> Floats:
     sharp = rows.copy()
     sharp[:, SUM] /= 1 + (sigmas / prior.blurred_sigmas) ** 2
     blurred = sharp.copy()
-    blurred[:, SHAPE] += prior.blurring * extent
+    blurred[:, SHAPE] += _BLURRING * extent
     blurring = np.vstack([restored(blurred, beams, 1.0), restored(sharp, beams, -1.0)])
     subtract(blurring, mixture.residual)
 

@@ -27,6 +27,7 @@ BEAM_DEG = 5.4 / 3600
 BEAM_PX = 3.0
 PEAK_SIGMAS = (20, 50)  # the range of a galaxy's peak over the added noise
 LEAST_NOISE = 4  # the added noise, over the cutout's own
+LEAST_AREA_PX = 50  # above 3 sigma; a smaller source has no structure to learn from
 OFF_SOURCE_WEIGHT = 0.3  # of a pixel where the truth is below the noise
 RESTRAINT = 0.15  # on the logarithm of each value, so that an unconstrained one stays put
 
@@ -68,7 +69,7 @@ def galaxies(labels, seed):
     for row in table[(table["split"] == "train") & (table["bmaj_arcsec"] == table["bmin_arcsec"])]:
         truth, header = fits.getdata(labels.parent / row["file"], header=True)
         rms = truth.max() / rng.uniform(*PEAK_SIGMAS)
-        if rms > LEAST_NOISE * mad_std(truth):
+        if rms > LEAST_NOISE * mad_std(truth) and np.sum(truth > 3 * rms) > LEAST_AREA_PX:
             galaxy = modelled(truth, header, rms, rng)
             if galaxy:
                 yield galaxy
@@ -98,7 +99,7 @@ def fit(sample):
         values = start * np.exp(step - 1)
         return np.concatenate([*errors(sample, prior_of(values)), RESTRAINT * (step - 1)])
 
-    step = least_squares(misfit, np.ones(len(start)), diff_step=0.03, max_nfev=4).x
+    step = least_squares(misfit, np.ones(len(start)), diff_step=0.03, max_nfev=6).x
     return prior_of((start * np.exp(step - 1)).round(2).tolist())
 
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import fftconvolve
 
 import hetufinder as hf
-from hetufinder.sky.gaussians import shape_of
+from hetufinder.sky.gaussians import render, shape_of
 from hetufinder.skymodel import build
 from hetufinder.skymodel.model import SkyComponents
 from skies import BEAM, RMS, blob, sky
@@ -41,9 +41,10 @@ def test_the_mean_sky_is_nearer_the_truth_than_the_significant_components(monkey
 @pytest.mark.parametrize("x, y", [(-2.0, 30.3), (30.3, 65.0)])
 def test_a_source_beyond_the_edge_leaves_its_light_in_the_edges_pixels(x, y):
     point = SkyComponents(np.ones(1), np.array([x]), np.array([y]), np.zeros((1, 3)), np.zeros(1))
-    model = point.plane((64, 64), shape_of(*BEAM))
-    truth = blob(model.shape, x, y, 1.0)
-    residual = truth - fftconvolve(model, BEAM_KERNEL, "same")
+    beam = shape_of(7, 3.5, 40)
+    model = point.plane((64, 64), beam)
+    truth = render(np.array([[1, x, y, *beam]]), model.shape)
+    residual = truth - fftconvolve(model, render(np.array([[1, 20, 20, *beam]]), (41, 41)), "same")
     assert np.sum(residual**2) < 0.25 * np.sum(truth**2)
 
 
