@@ -71,6 +71,13 @@ def _are_extended(rows: Floats, owner: Ints, beams: Floats, catalogue_owner: Int
     return is_extended
 
 
+def _have_structure(mixture: Mixture, search: Search, source_of_origin: Ints) -> Flags:
+    """Return which sources are extended and need several components. One Gaussian stays one."""
+    components = mixture.of_sources(search.is_extended, source_of_origin)
+    source = source_of_origin[mixture.origin[components]]
+    return np.bincount(source, minlength=len(search.is_extended)) > 1
+
+
 def _fit_components(
     image: RadioImage,
     background: Background,
@@ -116,7 +123,8 @@ def _fit_components(
     )
     grow(mixture, search)
     prune(mixture, mixture.grown, origins.owner)
-    follow_mean(mixture, search, origins.owner)
+    has_structure = _have_structure(mixture, search, origins.owner)
+    follow_mean(mixture, replace(search, is_extended=has_structure), origins.owner)
 
     rows = mixture.rows
     flux = rows[:, SUM] / sum_per_jy[mixture.origin]
@@ -138,7 +146,7 @@ def build_sky_model(
 
     It starts as the fitted Gaussians, deconvolved. Positive Gaussians of any size are added while
     the residual is significant on their scale, and those that the data do not need are removed.
-    Extended sources are then moved to the mean of the skies that the data allow. The image must be
+    Sources with structure then move to the mean of the skies that the data allow. The image must be
     cleaned deeply: emission at the dirty beam's scale has the wrong flux.
 
     Parameters

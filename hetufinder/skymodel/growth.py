@@ -100,8 +100,10 @@ class Search:
 def grow(mixture: Mixture, search: Search) -> None:
     """Add components, the most significant first, until no peak of the residual gains enough.
 
-    The first origins of the mixture must be the physical sources.
+    The first origins of the mixture must be the physical sources. The mixture keeps the search's
+    demand.
     """
+    mixture.demand = search.demand
     mixture.take_changed_boxes()  # the first round searches everywhere
     tiles = [search.first_tiles(scale) for scale in search.scales]
     refused: dict[tuple[float, ...], float] = {}  # the sigmas at which a trial failed

@@ -45,9 +45,7 @@ class Demand:
         return self.component + self.rarity * math.log(area_beams * excess**2)
 
 
-# Emission is likely on a known galaxy, so 2.5 sigma is enough there. A shape costs Akaike's 2 for
-# each parameter.
-SIGNIFICANT = Demand(component=2.5**2, shape=6.0, rarity=2.0)
+SIGNIFICANT = Demand(component=3.0**2, shape=6.0, rarity=2.0)  # a shape has Akaike's 2 a parameter
 
 
 class Mixture:

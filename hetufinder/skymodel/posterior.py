@@ -42,14 +42,14 @@ class Prior:
     for each ring. Lengths and shapes are in units of the component's extent.
     """
 
-    extent_beams: float = 1.02  # the extent is the component's shape plus this much of the beam's
-    blurred_sigmas: float = 7.91  # a component this significant has half its flux blurred
-    radii: tuple[float, ...] = (0.82, 1.43, 2.36, 3.6)  # of all rings but the central detail
-    variances: tuple[float, ...] = (0.02, 0.01, 0.05, 0.43, 4.04)
+    extent_beams: float = 0.67  # the extent is the component's shape plus this much of the beam's
+    blurred_sigmas: float = 7.57  # a component this significant has half its flux blurred
+    radii: tuple[float, ...] = (0.86, 1.54, 2.19, 5.14)  # of all rings but the central detail
+    variances: tuple[float, ...] = (0.02, 0.01, 0.05, 0.46, 3.47)
     # The variance of a detail's flux over that of its noise, beside a component of ten sigma, and
     # the power of the component's significance with which that rises.
-    strengths: tuple[float, ...] = (0.95, 0.98, 0.37, 0.34, 0.1)
-    slopes: tuple[float, ...] = (2.27, 3.01, 1.79, 0.16, 0.03)
+    strengths: tuple[float, ...] = (0.66, 0.91, 0.39, 0.57, 0.1)
+    slopes: tuple[float, ...] = (2.41, 2.41, 1.9, 0.14, 0.03)
 
 
 def _details(rows: Floats, extent: Floats, prior: Prior) -> Floats:
@@ -95,14 +95,13 @@ def change_to_mean(mixture: Mixture, wanted: Ints, prior: Prior) -> Floats:
 
 
 def follow_mean(mixture: Mixture, search: Search, source_of_origin: Ints) -> None:
-    """Fit the extended sources of a mixture to their mean, which replaces the image."""
+    """Fit the extended sources of a search to their mean, which replaces the image."""
     wanted = mixture.of_sources(search.is_extended, source_of_origin)
     if not len(wanted):
         return
     change = change_to_mean(mixture, wanted, Prior())
     map_planes(lambda values: 0 * values, mixture.residual, out=mixture.residual)  # blanks stay
     add_gaussians(mixture.residual, change, 0, 0)
-    mixture.demand = _CLOSE_TO_MEAN
     grow(mixture, replace(search, demand=_CLOSE_TO_MEAN))
     prune(mixture, mixture.of_sources(search.is_extended, source_of_origin), source_of_origin)
 
