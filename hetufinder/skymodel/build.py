@@ -22,6 +22,7 @@ from hetufinder.skymodel.growth import Search, grow, prune
 from hetufinder.skymodel.mixture import Mixture, restored
 from hetufinder.skymodel.model import SkyComponents, SkyModel
 from hetufinder.skymodel.points import MAX_SMEARED_BEAMS, point_fluxes
+from hetufinder.skymodel.posterior import follow_mean
 from hetufinder.skymodel.refit import IS_POINT, SUM
 from hetufinder.skymodel.scales import measure_scales
 
@@ -70,6 +71,13 @@ def _are_extended(rows: Floats, owner: Ints, beams: Floats, catalogue_owner: Int
     return is_extended
 
 
+def _have_structure(mixture: Mixture, search: Search, source_of_origin: Ints) -> Flags:
+    """Return which sources are extended and need several components. One Gaussian stays one."""
+    components = mixture.of_sources(search.is_extended, source_of_origin)
+    source = source_of_origin[mixture.origin[components]]
+    return np.bincount(source, minlength=len(search.is_extended)) > 1
+
+
 def _fit_components(
     image: RadioImage,
     background: Background,
@@ -115,6 +123,8 @@ def _fit_components(
     )
     grow(mixture, search)
     prune(mixture, mixture.grown, origins.owner)
+    has_structure = _have_structure(mixture, search, origins.owner)
+    follow_mean(mixture, replace(search, is_extended=has_structure), origins.owner)
 
     rows = mixture.rows
     flux = rows[:, SUM] / sum_per_jy[mixture.origin]
@@ -135,8 +145,9 @@ def build_sky_model(
     """Make a model of the sky without the beam, for calibration.
 
     It starts as the fitted Gaussians, deconvolved. Positive Gaussians of any size are added while
-    the residual is significant on their scale, and those that the data do not need are removed. The
-    image must be cleaned deeply: emission at the dirty beam's scale has the wrong flux.
+    the residual is significant on their scale, and those that the data do not need are removed.
+    Sources with structure then move to the mean of the skies that the data allow. The image must be
+    cleaned deeply: emission at the dirty beam's scale has the wrong flux.
 
     Parameters
     ----------
@@ -172,5 +183,7 @@ def build_sky_model(
         is_free = ~is_point & (flux > 0) & _are_measured(image, background, components)
         found = image, background, fit, physical
         fitted = _fit_components(*found, components, is_free, is_lone, cores_for(ncores))
-        components = _with_diffuse_fluxes(components.select(~is_free).plus(fitted), physical)
-    return SkyModel(image.pixels.shape, components)
+        # A position of src_ra_dec may have a negative flux, which is noise.
+        held = components.select(~is_free & (flux > 0))
+        components = _with_diffuse_fluxes(held.plus(fitted), physical)
+    return SkyModel(image.pixels.shape, components, image.geometry.beam_px)
