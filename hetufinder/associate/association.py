@@ -125,7 +125,8 @@ def associate_footprints(
         are_pieces = limit == max(calibration.link_limits)
         is_galaxy[changed] = are_galaxies(found, classes[changed], calibration) & (not are_pieces)
         sizes = groups.size
-        is_open = ~is_galaxy[groups.of_footprint[pairs]].any(axis=1)
+        one, other = groups.of_footprint[pairs.T]
+        is_open = ~is_galaxy[one] & ~is_galaxy[other]
     listed = LinkList.of(footprints, links, is_used)
     if decisions is not None:
         listed = replace(listed, unmatched_count=len(decisions.is_joined) - len(decided))

@@ -186,7 +186,9 @@ class Findings(Detection):
 
     @property
     def warnings(self) -> list[str]:
-        return [*super().warnings, *self.fit.warnings, *(self.psf.warnings if self.psf else ())]
+        of_psf = self.psf.warnings if self.psf else ()
+        of_links = self.measurement.physical.links.warnings
+        return [*super().warnings, *self.fit.warnings, *of_psf, *of_links]
 
     @cached_property
     def sky_model(self) -> SkyModel:

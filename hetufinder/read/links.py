@@ -25,7 +25,9 @@ def _parsed(path: Path, name: str, column: Column, parse: Parser) -> list[Any]:
         except (ValueError, TypeError):
             wanted = "True or False" if parse is boolean else "a number of degrees, such as 150.1"
             found = "empty" if cell is None else repr(cell)
-            raise InputError(f"{path}, row {row}: {name} is {found}, but must be {wanted}.") from None
+            raise InputError(
+                f"{path}, row {row}: {name} is {found}, but must be {wanted}."
+            ) from None
     return values
 
 

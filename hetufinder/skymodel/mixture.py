@@ -257,7 +257,10 @@ def _neighbours(rows: Floats, row: Floats, beam: Floats) -> Ints:
         other_det = _summed_shape(rows[n], rows[n], widening)[3]
         distance2 = (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / det
         correlation = math.exp(-distance2 / 2) * math.sqrt(math.sqrt(own_det * other_det) / det)
-        weakest = np.argmin(correlations)
+        weakest = 0  # a kernel that calls np.argmin makes numba import SciPy in every run
+        for k in range(_MAX_NEIGHBOURS):
+            if correlations[k] < correlations[weakest]:
+                weakest = k
         if correlation > correlations[weakest] and other_det < _MAX_AREA_RATIO**2 * own_det:
             correlations[weakest] = correlation
             found[weakest] = n

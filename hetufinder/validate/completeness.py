@@ -162,7 +162,7 @@ def measure_completeness(
     check_can_validate(findings.image, findings.settings)
     images = searched_images(findings)
     area = measure_area(images)
-    injections = plan_injections(images, area, findings.thresh_pix, settings)
+    injections = plan_injections(images, area, findings.thresh_pix, settings, findings.psf)
     rounds = search_rounds(
         findings, images, area, injections, scheduler=scheduler, progress=progress
     )

@@ -68,7 +68,7 @@ def test_an_injected_disc_has_its_flux_and_half_light_diameter():
     scale_px = 12.0
     beam = np.array([[1.0, 0, 1.0]])
     one = np.ones(1)
-    disc = Injections(one, 150 * one, 150 * one, 2 * one, one, scale_px**2 * beam, beam, one)
+    disc = Injections(one, 150 * one, 150 * one, 2 * one, one, scale_px**2 * beam, beam, one, beam)
     pixels = render(disc.parts()[0], (301, 301)) / (2 * np.pi)
     radius = np.hypot(*(np.indices(pixels.shape) - 150)) / scale_px
     assert pixels.sum() == pytest.approx(2, rel=1e-3)
