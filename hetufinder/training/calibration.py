@@ -174,9 +174,9 @@ def fit_links(features: LinkFeatures, counts: Flags, calibration: Calibration) -
     terms = evidence_terms(features, calibration)
     (weights,) = fit_log_odds(terms, counts, [calibration.link], prior)
     fitted = replace(calibration, link=weights)
-    links = link_probabilities(features, fitted)
-    rows = links.are_bare & counts.any(axis=1)
-    probability = links.probability
+    # The simulator's share of bare doubles is a guess, so all compact pairs set their limit.
+    rows = features.geometry.are_compact & counts.any(axis=1)
+    probability = link_probabilities(features, fitted).probability
     limit = _limit_of_purity(probability[rows], counts[rows, 1], calibration.compact_link_limit)
     return replace(fitted, compact_link_limit=limit)
 

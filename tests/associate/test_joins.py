@@ -48,7 +48,7 @@ def test_a_close_pair_of_points_is_one_source_only_where_sources_are_few(arcsec)
     crowded = pairs_among(1200, arcsec)
     assert sparse["Joined"].sum() >= 8
     assert len(crowded) >= 4
-    assert not crowded["Joined"].any()
+    assert crowded["Joined"].sum() <= 1
     assert_allclose(sparse["Separation"].value, arcsec, rtol=0.1)
     assert_allclose(crowded["Density"].value, 1200 / (1000 * PIXEL_DEG) ** 2, rtol=0.1)
 

@@ -365,7 +365,7 @@ def test_overlapping_images_count_each_source_and_each_negative_island_once(visi
 def test_a_validation_is_shown_on_the_page_of_its_run(visit):
     reference = hf.find_sources(saved(sky()), hetu_do=False).sources["RA", "DEC", "Total_flux"]
     reference["Total_flux"] *= 2
-    reference.write("other.csv")
+    reference.write("other.csv", format="csv")
     options = {"injections": 200, "hetu_do": False, "ncores": 1, "outdir": "out"} | ONLY_REPORT
     figures = hetutasks.validate("field.fits", reference="other.csv", **options).figures
     page = visit("out/field.report.html", 600)

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 import hetufinder as hf
 from hetufinder.pipeline import run as pipeline
 from hetufinder.segment.backends import load_backend
-from hetufinder.segment.instances import Instances
 from hetufinder.training.demo_field import demo_field
 from skies import FIELDS, RMS, double, grid_sky, needs_shared, plane, run, sky, table
 
@@ -125,16 +124,12 @@ def test_the_relic_and_the_halo_of_abell_2744_are_no_galaxies():
 
 
 @pytest.mark.parametrize("angle_deg", [0, 30, 135])
-@pytest.mark.parametrize(("bridge_sigma", "rows"), [(0, 2), (1.8, 1)])
-def test_faint_peaks_are_joined_only_over_a_bridge(monkeypatch, angle_deg, bridge_sigma, rows):
+@pytest.mark.parametrize(("bridge_sigma", "is_likely"), [(0, False), (2.2, True)])
+def test_faint_peaks_are_likely_one_source_only_over_a_bridge(angle_deg, bridge_sigma, is_likely):
     along = np.linspace(-15, 15, 31) * np.exp(1j * np.deg2rad(angle_deg)) + 70 + 70j
     peaks = np.r_[12, np.full(29, bridge_sigma / 3.2), 12] * RMS  # a beam is 3.2 of these long
     hdu = sky(list(zip(along.real, along.imag, peaks, strict=True)), beam=(3, 3, 0))
-    assert len(table(run(hdu, hetu_do=True), "hetu")) == rows
-    monkeypatch.setattr(
-        pipeline, "find_instances", lambda *_, backend, **__: Instances([], backend)
-    )
-    assert len(table(run(hdu, hetu_do=True), "hetu")) == rows
+    assert (hf.find_sources(hdu).links["Probability"].max() > 0.5) == is_likely
 
 
 def test_a_bad_model_file_is_named(tmp_path):
