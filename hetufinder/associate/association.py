@@ -115,15 +115,15 @@ def associate_footprints(
     sizes = np.zeros(len(footprints), int)
     is_used = np.zeros(len(pairs), bool)
     is_open: Array = np.ones(len(pairs), bool)  # whether neither footprint is in a galaxy yet
-    for limit in calibration.link_limits:
+    likely, possible, sure = calibration.link_limits
+    for limit, may_be_galaxies in ((likely, True), (possible, True), (sure, False)):
         is_used = np.where(is_open, links.likelier_than(limit, calibration), is_used)
         is_used[decided_rows] = is_joined_by_user
         groups = join_footprints(footprints, links, is_used, match)
         changed = np.flatnonzero((groups.size > 0) & (groups.size != sizes))
         found = label_features(footprints, groups, changed, match, network_input, backend, cores)
         classes[changed] = class_probabilities(found, calibration)
-        are_pieces = limit == max(calibration.link_limits)
-        is_galaxy[changed] = are_galaxies(found, classes[changed], calibration) & (not are_pieces)
+        is_galaxy[changed] = are_galaxies(found, classes[changed], calibration) & may_be_galaxies
         sizes = groups.size
         one, other = groups.of_footprint[pairs.T]
         is_open = ~is_galaxy[one] & ~is_galaxy[other]

@@ -8,6 +8,7 @@ from hetufinder.core.arrays import Floats, Ints
 from hetufinder.detect.background import Background
 from hetufinder.sky.image import RadioImage
 
+TYPICAL_PER_BEAM = 1 / 300  # only the zero point of the logarithm of a density
 _SAMPLES_A_SIDE = 64  # of the rms map
 _DETECTION_SIGMA = 5.0
 _LEAST_AREA_FRACTION = 0.05  # so that one island in a quiet corner does not stand for hundreds

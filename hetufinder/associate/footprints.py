@@ -13,14 +13,16 @@ import numpy as np
 
 from hetufinder.associate.counts import brighter_per_beam
 from hetufinder.core.arrays import Array, Floats, Ints
-from hetufinder.core.jit import kernel, subkernel
+from hetufinder.core.jit import kernel
 from hetufinder.detect.background import Background
 from hetufinder.measure.fitting import FitResult
 from hetufinder.measure.sources import Sources
 from hetufinder.network.interface import BEAM_PX
 from hetufinder.segment.resampling import NetworkInput
+from hetufinder.sky.beam import Beam
 from hetufinder.sky.gaussians import PEAK, XX, YY, X, Y, distance2, ellipse_of
 from hetufinder.sky.image import RadioImage
+from hetufinder.sky.neighbours import bisect_left
 from hetufinder.sky.pixel_sets import PixelSets
 
 _NEAR_SIGMA = 5.0  # half the side of the box of pixels that are near a Gaussian
@@ -48,7 +50,7 @@ class Footprints:
 
     @property
     def beam_deg2(self) -> float:
-        return math.pi / math.log(16) * (self.beam_arcsec / 3600) ** 2
+        return Beam(self.beam_arcsec / 3600).area_deg2
 
     def pixels_of(self, members: Ints) -> tuple[Ints, Ints]:
         """Return the x and y of all the pixels of some footprints."""
@@ -142,7 +144,7 @@ def _brightest_gaussian(
             for y in range(
                 int(max(gaussian[Y] - half_height, 0)), int(gaussian[Y] + half_height + 1)
             ):
-                n = _bisect_left(index, n, stop, y * columns + left)
+                n = bisect_left(index, n, stop, y * columns + left)
                 while n < stop and index[n] < y * columns + right:
                     log_height = log_peak - 0.5 * distance2(
                         gaussian, float(index[n] - y * columns), float(y)
@@ -164,15 +166,3 @@ def _brightest_gaussian(
                     best[n] = k
                     best_log_height[n] = log_height
     return best
-
-
-@subkernel
-def _bisect_left(index: Ints, low: int, high: int, wanted: int) -> int:
-    """Return the first place in the sorted ``index[low:high]`` that is not below ``wanted``."""
-    while low < high:
-        middle = (low + high) // 2
-        if index[middle] < wanted:
-            low = middle + 1
-        else:
-            high = middle
-    return low

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hetufinder.associate.counts import TYPICAL_PER_BEAM
 from hetufinder.associate.footprints import Footprints
 from hetufinder.associate.groups import Groups
 from hetufinder.associate.links import log_odds_of, probability_of
@@ -31,7 +32,6 @@ _WIDE_BEAMS = 1.5
 _FEW_ISLANDS = 20  # so that the few islands of a cutout do not make it a Galactic field
 _SHAPELESS_BEAMS = 2.5  # a smaller lone footprint is too small to show a galaxy's shape
 LIMIT_DENSITIES = (1 / 3000, 1 / 400, 1 / 50)  # per beam; those of ``Calibration.galaxy_limits``
-_TYPICAL_DENSITY = 1 / 300  # per beam; only the zero point of a logarithm
 _DENSITY_RANGE_DEG2 = (1.0, 3e4)  # that of the skies on which the weights are fitted
 
 
@@ -150,7 +150,7 @@ def sky_terms(features: LabelFeatures) -> Terms:
     """
     return {
         "constant": 1.0,
-        "crowding": np.log(features.density / _TYPICAL_DENSITY),
+        "crowding": np.log(features.density / TYPICAL_PER_BEAM),
         "depth": np.log(features.density_deg2.clip(*_DENSITY_RANGE_DEG2) / TYPICAL_DENSITY_DEG2),
         "snr": np.log(features.peak_snr.clip(3, 300) / 10),
         "span": np.log1p(features.span_beams),

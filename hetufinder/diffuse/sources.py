@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hetufinder.associate.links import probability_of
 from hetufinder.associate.physical import PhysicalSources
 from hetufinder.core.arguments import checks_arguments
 from hetufinder.core.arrays import Flags, Floats, Ints
@@ -225,7 +226,7 @@ def _append_diffuse(
         masks=physical.masks.select(stays).followed_by(masks),
         apertures=physical.apertures.select(stays).followed_by(masks),
         label=np.append(physical.label[stays], [DIFFUSE] * len(masks)),
-        score=np.append(physical.score[stays], 1 / (1 + np.exp(-log_odds.clip(-50)))),
+        score=np.append(physical.score[stays], probability_of(log_odds)),
         components=Components.stacked([physical.components[stays], components]),
         has_gaussian_fit=np.append(physical.has_gaussian_fit[stays], np.zeros(len(masks), bool)),
         xy=np.vstack([physical.xy[stays], np.column_stack([components.x, components.y])]),

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetufinder.core.arrays import Flags, Floats, Ints
-from hetufinder.core.jit import kernel, subkernel
+from hetufinder.core.jit import kernel
 from hetufinder.detect.background import Background, Noise
 from hetufinder.measure.components import Components
 from hetufinder.sky.gaussians import FWHM_PER_SIGMA, PEAK, X, Y, area_of, distance2, heights_at
 from hetufinder.sky.image import RadioImage
+from hetufinder.sky.neighbours import bisect_left
 from hetufinder.sky.pixel_sets import PixelSets
 
 _CUT_SHARE = 0.05  # of its peak: a Gaussian that is this high on an unmeasured pixel is cut
@@ -135,7 +136,8 @@ def _strongest_neighbours(points: Floats, model: Floats, beam_px: float) -> tupl
             continue
         reach_beams = math.sqrt(model[k, PEAK] / faintest / _SUSPECT_STRENGTH)
         reach_px = beam_px * min(reach_beams, _FARTHEST_BEAMS)
-        for n in range(_first_above(points, model[k, Y] - reach_px), len(points)):
+        first = bisect_left(points[:, Y], 0, len(points), model[k, Y] - reach_px)
+        for n in range(first, len(points)):
             if points[n, Y] > model[k, Y] + reach_px:
                 break
             ratio = model[k, PEAK] / points[n, PEAK]
@@ -145,20 +147,6 @@ def _strongest_neighbours(points: Floats, model: Floats, beam_px: float) -> tupl
                 strength[n] = ratio / beams2
                 neighbour[n] = k
     return strength, neighbour
-
-
-@subkernel
-def _first_above(points: Floats, y: float) -> int:
-    """Return the first of the sorted points that is not below ``y``."""
-    low = 0
-    high = len(points)
-    while low < high:
-        middle = (low + high) // 2
-        if points[middle, Y] < y:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 def _negative_rms_in_rings(

@@ -62,8 +62,12 @@ class Beam:
         return shape_of(self.major_deg, self.minor_deg, self.pa_deg)
 
     @property
+    def area_deg2(self) -> float:
+        return math.pi / math.log(16) * self.major_deg * self.minor_deg
+
+    @property
     def area_sr(self) -> float:
-        return math.pi / math.log(16) * math.radians(self.major_deg) * math.radians(self.minor_deg)
+        return self.area_deg2 * math.radians(1) ** 2
 
     def scaled(self, factor: float) -> Beam:
         return Beam(self.major_deg * factor, self.minor_deg * factor, self.pa_deg)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from hetufinder.core.arrays import Array, Ints
+from hetufinder.core.jit import subkernel
 
 
 def _expand_ranges(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
@@ -54,3 +55,15 @@ def connected_groups(count: int, pairs: Ints) -> Ints:
         np.minimum.at(group, pairs, group[pairs].min(axis=1, keepdims=True))
         group = group[group]
     return group
+
+
+@subkernel
+def bisect_left(values: Array, low: int, high: int, wanted: float) -> int:
+    """Return the first place in the sorted ``values[low:high]`` that is not below ``wanted``."""
+    while low < high:
+        middle = (low + high) // 2
+        if values[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low

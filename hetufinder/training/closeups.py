@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from hetufinder.associate.counts import TYPICAL_PER_BEAM
 from hetufinder.associate.pairs import may_be_bridged, near_pairs
 from hetufinder.core.arrays import Array, Floats, Ints
 from hetufinder.network.interface import BEAM_PX
@@ -28,7 +29,6 @@ _NATURAL_GALAXY_SHARE = 0.08  # of a sky's sources
 _RESOLVED_SOURCES = 14
 _POINTS = 3
 _CHANCE_PAIRS = 7
-_TYPICAL_DENSITY = 1 / 300  # of sources per beam
 _LEAST_DENSITY = 5e-5  # artefacts and clouds give false neighbours in any sky
 
 
@@ -50,7 +50,7 @@ def log_sparseness(measured: MeasuredSky, pairs: Ints) -> Floats:
     """
     fainter_snr = measured.footprints.flux[pairs].min(axis=1)
     density = measured.sky.survey.density_above(np.maximum(fainter_snr, 3))
-    return np.log(_TYPICAL_DENSITY / (density + _LEAST_DENSITY))
+    return np.log(TYPICAL_PER_BEAM / (density + _LEAST_DENSITY))
 
 
 def natural_weights(measured: MeasuredSky, pairs: Ints) -> Floats:

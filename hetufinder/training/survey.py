@@ -11,6 +11,7 @@ from numpy.random import Generator
 from hetufinder.core.arrays import Floats
 from hetufinder.network.interface import BEAM_PX, MAX_BEAM_RATIO
 from hetufinder.sky import gaussians as gauss
+from hetufinder.sky.beam import Beam
 from hetufinder.training.morphology import log_uniform, sometimes
 
 DETECTION_SIGMA = 5.0
@@ -49,7 +50,7 @@ class Survey:
 
     def _depth(self, snr: Floats | float) -> Floats:
         """Return the density on the sky of the sources above ``snr``, over FIRST's."""
-        beam_deg2 = math.pi / math.log(16) * (self.beam_arcsec / 3600) ** 2
+        beam_deg2 = Beam(self.beam_arcsec / 3600).area_deg2
         return self.density_above(snr) / beam_deg2 / _FIRST_DENSITY_DEG2
 
     def galaxy_share(self, snr: Floats) -> Floats:

@@ -68,7 +68,7 @@ def test_a_set_reads_back_with_the_masks_that_were_simulated():
         assert [one.label for one in example.annotations] == [one.label for one in made.instances()]
         for one, true in zip(example.annotations, made.instances(), strict=True):
             assert one.mask[true.mask].all()
-            assert one.mask.sum() <= 1.2 * true.mask.sum()  # holes are filled
+            assert one.mask.sum() <= 1.1 * true.mask.sum()  # holes are filled
 
 
 @pytest.mark.parametrize("beams_per_source", [15, 200])
