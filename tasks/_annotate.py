@@ -15,24 +15,42 @@ from hetufinder.shell.tasks import TaskValues, task
 @dataclass(frozen=True)
 class AnnotateOptions:
     labels: str = option(
-        "", text, "Table of file, label, and a box or a position; see docs/training.md."
+        "",
+        text,
+        "A table that gives each source's file, its label, and a box or a position. See "
+        "docs/training.md.",
     )
-    outdir: str = option("hetu_annotated", text, "Folder for the set.")
+    outdir: str = option("hetu_annotated", text, "The folder for the annotated set.")
     split: str | None = option(
-        None, text, "Use the rows with this value in the column split, or 'all'."
+        None,
+        text,
+        "Use only the rows that have this value in the column split. 'all' uses every row.",
     )
-    threshold: float = option(4.0, number(above=0), "Masks end below this.", "sigma")
-    minpix: int = option(5, integer(1), "Smallest segment, at three pixels a beam.", "px")
+    threshold: float = option(
+        4.0, number(above=0), "A mask consists of the pixels above this level.", "sigma"
+    )
+    minpix: int = option(
+        5,
+        integer(1),
+        "The smallest area of a segment, in an image with three pixels per beam.",
+        "px",
+    )
     beam: Ellipse | None = option(*MISSING_BEAM)
-    weight: float = option(1.0, number(above=0), "How often to train on these, beside other sets.")
-    clobber: bool = option(False, boolean, "Replace Labelme files, which may hold corrections.")
+    weight: float = option(
+        1.0,
+        number(above=0),
+        "How often training draws these sources, relative to those of other sets.",
+    )
+    clobber: bool = option(
+        False, boolean, "Replace existing Labelme files, and lose any corrections in them."
+    )
 
 
 @task(options_of(AnnotateOptions))
 def annotate(values: TaskValues) -> Path:
     """Turn labelled boxes or positions into masks, as Labelme and COCO files.
 
-    Labelme files that exist are kept, so run it again after correcting some, to renew the
+    Existing Labelme files are kept. After you correct some of them, run the task again to renew the
     COCO file.
     """
     with require_extra("annotate needs more packages", "train"):

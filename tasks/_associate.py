@@ -19,18 +19,30 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class AssociateOptions:
     catalog: str = option(
-        "", text, "Components from PyBDSF, Aegean, Selavy or FIRST: FITS, VOTable or CSV."
+        "",
+        text,
+        "A catalogue of components from PyBDSF, Aegean, Selavy or FIRST, as FITS, VOTable or text.",
     )
     outfile: str = option(
-        "associated.fits", text, "The components with Hetu_id, Label and Score added."
+        "associated.fits",
+        text,
+        "The file for that catalogue with the columns Hetu_id, Label and Score added.",
     )
     sources_outfile: str | None = option(
-        None, text, "The table of sources; None adds .sources to outfile's name."
+        None, text, "The file for the table of sources. None adds .sources to the name of outfile."
     )
-    ra_column: str | None = option(None, text, "If the catalogue does not use a usual name.")
-    dec_column: str | None = option(None, text, "Likewise.")
-    flux_column: str | None = option(None, text, "Likewise, for the total flux.")
-    flux_unit: str | None = option(None, text, "Of that column, if it does not state one.")
+    ra_column: str | None = option(
+        None, text, "The catalogue's column of right ascension, if its name is not a usual one."
+    )
+    dec_column: str | None = option(
+        None, text, "The catalogue's column of declination, if its name is not a usual one."
+    )
+    flux_column: str | None = option(
+        None, text, "The catalogue's column of total flux, if its name is not a usual one."
+    )
+    flux_unit: str | None = option(
+        None, text, "The unit of the catalogue's fluxes, in place of any that the table states."
+    )
 
 
 def _sources_name(outfile: Path) -> Path:
@@ -42,9 +54,10 @@ def _sources_name(outfile: Path) -> Path:
 
 @task(FINDING_OPTIONS | options_of(AssociateOptions) | IGNORED_PYBDSF_OPTIONS)
 def associate(values: TaskValues) -> tuple[Table, Table]:
-    """Give each component of a catalogue to the source whose mask holds it.
+    """Group the components of another finder's catalogue into physical sources.
 
-    It also writes a table of those sources, with their summed flux and largest angular size.
+    Each component is assigned to the source whose mask contains it. A second table lists those
+    sources, with their summed flux and largest angular size.
     """
     from hetufinder.catalog.associated import associated_tables
     from hetufinder.catalog.foreign import ForeignColumns, component_fluxes_jy, component_positions

@@ -13,8 +13,9 @@ from hetufinder.survey.settings import BATCH_OPTIONS
 def batch(values: TaskValues) -> Path:
     """Run process_image on many images, on this machine's cores or on a Dask cluster.
 
-    Each image gets a folder in outdir, beside outcomes.csv and the merged catalog.fits. A bad image
-    stops no other. A rerun repeats only what is missing or changed.
+    Each image gets a folder in outdir, beside outcomes.csv and the merged catalog.fits. An image
+    that fails does not stop the others. A rerun repeats only the images whose products are missing
+    or out of date.
     """
     from hetufinder.shell.reporting import batch_progress, say
     from hetufinder.survey.batch import run_batch

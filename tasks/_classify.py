@@ -33,9 +33,9 @@ class ClassifyOptions:
 def classify(values: TaskValues) -> Table:
     """Classify the source at the centre of each FITS or PNG cutout.
 
-    The table has file, label, score and the probability of each class, given that there is a
-    source; the label is none if there is not. A cutout that cannot be read gets the label error,
-    and the task fails once the table is written.
+    The table gives each cutout's file, label and score, and the probability of each class if a
+    source is there. The label is 'none' if no source is at the centre. A cutout that cannot be read
+    gets the label 'error', and the task then fails after it has written the table.
     """
     from hetufinder.compat.progress import compile_notice
     from hetufinder.output.writing import ProductPlan, table_product

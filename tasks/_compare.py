@@ -14,7 +14,7 @@ from hetufinder.shell.tasks import TaskValues, task
 
 @dataclass(frozen=True)
 class CompareOptions:
-    outdir: str | None = option(None, text, "Folder for the results; None is BASE_compare.")
+    outdir: str | None = option(None, text, "The folder for the results. None means BASE_compare.")
     report: bool = option(False, boolean, "Also write report.html, with pictures of both fits.")
 
 
@@ -22,8 +22,9 @@ class CompareOptions:
 def compare(values: TaskValues) -> dict[str, Any]:
     """Run hetufinder and PyBDSF with the same options, and report how they differ.
 
-    Sources match within half a beam. It writes summary.json, comparison.png, and tables of the
-    matches, of what only one finder has, and of both finders' flux in each region of emission.
+    Two sources match if they are within half a beam. The task writes summary.json, comparison.png,
+    and tables of the matches, of the sources that only one finder has, and of both finders' flux in
+    each region of emission.
     """
     from hetufinder.compat.comparison import compare_finders
     from hetufinder.compat.comparison_report import plan_comparison

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class DemoOptions:
-    outdir: str = option("hetufinder_demo", text, "Folder for the field and its products.")
-    size: int = option(448, integer(128, 8192), "Side of the field.", "px")
-    seed: int = option(1, integer(0), "Seed of the simulation.")
+    outdir: str = option("hetufinder_demo", text, "The folder for the field and its products.")
+    size: int = option(448, integer(128, 8192), "The side of the field.", "px")
+    seed: int = option(1, integer(0), "The random seed of the simulation.")
 
 
 @task(options_of(DemoOptions))

@@ -17,10 +17,14 @@ from hetufinder.shell.tasks import TaskValues, task, without
 
 @dataclass(frozen=True)
 class EvaluateOptions:
-    annotations: str = option("hetu_simulated", text, "A set from annotate or simulate.")
-    outdir: str = option("hetu_evaluation", text, "Folder for evaluation.json and precision.png.")
+    annotations: str = option("hetu_simulated", text, "A folder written by annotate or simulate.")
+    outdir: str = option(
+        "hetu_evaluation", text, "The folder for evaluation.json and precision.png."
+    )
     refine: bool = option(
-        True, boolean, "False scores only the coarse masks, without the Transfiner."
+        True,
+        boolean,
+        "Score the masks after the Transfiner has refined them. False scores the coarse masks.",
     )
 
 

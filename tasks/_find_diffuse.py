@@ -14,7 +14,10 @@ from hetufinder.shell.tasks import TaskValues, task, without
 @dataclass(frozen=True)
 class FindDiffuseOptions:
     outfile: str | None = option(
-        None, text, "The FITS table; None is BASE.diffuse.fits. A .reg and a .png go beside it."
+        None,
+        text,
+        "The FITS table to write. None means BASE.diffuse.fits. DS9 regions (.reg) and a picture "
+        "(.png) are written beside it.",
     )
 
 

@@ -20,9 +20,9 @@ _OPTIONS["spectralindex_do"] = replace(_OPTIONS["spectralindex_do"], default=Tru
 def make_skymodel(values: TaskValues) -> list[Path]:
     """Write a deconvolved sky model for DP3, LSMTool, WSClean and Tigger.
 
-    It also writes a clean mask and the residual. A cube, or WSClean's channel images, give each
-    component a spectrum unless spectralindex_do=False, and a FITS model for each channel. With
-    pbcor_image or pb_image, every model is written in true flux too.
+    The task also writes a clean mask and the residual. From a cube or WSClean's channel images, it
+    fits a spectrum to each component (unless spectralindex_do=False) and writes a FITS model for
+    each channel. With pbcor_image or pb_image, every model is also written in true flux.
     """
     from hetufinder.shell.reporting import run_with_report
     from hetufinder.survey.single import model_file

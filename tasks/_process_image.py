@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 def process_image(values: TaskValues) -> Image:
     """Find, fit and classify the sources in an image, and write the products.
 
-    They go into outdir as BASE.srl.fits, BASE.hetu.reg, BASE.sky_model.fits and so on. From
-    Python it returns what hetufinder.process_image does.
+    The products go into outdir as BASE.srl.fits, BASE.hetu.reg, BASE.sky_model.fits and so on,
+    where BASE is the image's name without its ending. Called from Python, the task returns an
+    Image, as hetufinder.process_image does.
     """
     from hetufinder.compat.image import Image
     from hetufinder.shell.reporting import run_with_report

@@ -12,11 +12,14 @@ from hetufinder.shell.tasks import TaskValues, task
 
 @dataclass(frozen=True)
 class SimulateOptions:
-    outdir: str = option("hetu_simulated", text, "Folder for the set.")
-    count: int = option(100, integer(1), "Number of skies.")
-    size: int = option(192, integer(32, 2048), "Side of a sky.", "px")
+    outdir: str = option("hetu_simulated", text, "The folder for the simulated set.")
+    count: int = option(100, integer(1), "The number of skies.")
+    size: int = option(192, integer(32, 2048), "The side of each sky.", "px")
     seed: int = option(
-        0, integer(0), "Skies are those of train with that seed; it never uses 0 unasked."
+        0,
+        integer(0),
+        "The random seed. train makes the same skies from the same seed. Its default is 1, so the "
+        "skies of seed 0 are new to the network.",
     )
 
 

@@ -14,8 +14,8 @@ from hetufinder.training.options import TrainOptions
 def train(values: TaskValues) -> Path:
     """Train or fine-tune HeTu-v2 on simulated skies and annotated sources.
 
-    Each source is turned, flipped, scaled and dimmed at random, and placed whole in a new sky.
-    The run ends with model.onnx, for hetu_model=.
+    Each annotated source is rotated, flipped, scaled and dimmed at random, and placed in a new
+    simulated sky. The run ends by writing model.onnx, which you can give as hetu_model.
     """
     with require_extra("train needs the environment that docs/training.md describes", "train"):
         from hetufinder.training.loop import train

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _OPTIONS = without(IMAGE_OPTIONS, "stop_at") | options_of(ReferenceFile) | VALIDATION_OPTIONS
 _OPTIONS["outdir"] = replace(
-    _OPTIONS["outdir"], help="Folder for the products; None is BASE_validation."
+    _OPTIONS["outdir"], help="The folder for the products. None means BASE_validation."
 )
 
 
@@ -24,9 +24,9 @@ _OPTIONS["outdir"] = replace(
 def validate(values: TaskValues) -> Validation:
     """Make the catalogues of an image, and measure their completeness, reliability and counts.
 
-    With a reference it also measures the offsets and the flux scale. Beside what process_image
-    writes, it writes a table and a plot of each, and the main figures in BASE.validation.json.
-    report=True shows them all on one page.
+    With a reference catalogue, the task also measures the position offsets and the flux scale. It
+    writes the products of process_image, a table and a plot for each check, and the main figures in
+    BASE.validation.json. report=True shows all the checks on one page.
     """
     from hetufinder.compat.progress import stage_bar
     from hetufinder.pipeline.run import STAGES

@@ -18,7 +18,9 @@ from hetufinder.output.settings import (
 
 @dataclass(frozen=True)
 class FileOptions(Checked):
-    outfile: str | None = option(None, text, "The file to write; None names it after the input.")
+    outfile: str | None = option(
+        None, text, "The file to write. None names it after the input image."
+    )
     clobber: bool = option(False, boolean, "Replace the file if it exists.")
 
 
@@ -26,11 +28,14 @@ class FileOptions(Checked):
 class CatalogOptions(ContentSettings, FileOptions):
     """write_catalog"""
 
-    format: str = option("bbs", format_name, f"One of {', '.join(FORMATS)}.")
+    format: str = option(
+        "bbs", format_name, f"The format of the catalogue: one of {', '.join(FORMATS)}."
+    )
     catalog_type: str = option(
         "gaul",
         choice(*ALL_CATALOG_TYPES),
-        "Gaussians ('gaul'), sources ('srl'), physical sources ('hetu') or their 'links'.",
+        "The catalogue to write: Gaussians ('gaul'), sources ('srl'), physical sources ('hetu') "
+        "or the possible joins between sources ('links').",
     )
     force_output: bool = option(False, boolean, "Write the file even if it has no rows.")
 
@@ -39,7 +44,9 @@ class CatalogOptions(ContentSettings, FileOptions):
 class ExportOptions(LayoutSettings, FileOptions):
     """export_image"""
 
-    img_type: str = option("gaus_resid", choice(*IMAGE_TYPES), f"One of {', '.join(IMAGE_TYPES)}.")
+    img_type: str = option(
+        "gaus_resid", choice(*IMAGE_TYPES), f"The image to write: one of {', '.join(IMAGE_TYPES)}."
+    )
 
 
 @dataclass(frozen=True)
@@ -69,18 +76,35 @@ class ArchiveOptions:
     """Files that process_image writes by itself, in Python and in the shell"""
 
     outdir: str | None = option(
-        None, text, "Folder for the log and output_all; None is the input's."
+        None,
+        text,
+        "The folder for the log and for BASE_pybdsf/. None means the folder of the input image.",
     )
     output_all: bool = option(False, boolean, "Write every product into BASE_pybdsf/.")
     opdir_overwrite: str = option(
-        "overwrite", choice("overwrite", "append"), "'append' writes into a new, dated subfolder."
+        "overwrite",
+        choice("overwrite", "append"),
+        "'overwrite' replaces the files in BASE_pybdsf/, and 'append' writes into a new, dated "
+        "subfolder.",
     )
-    solnname: str | None = option(None, text, "Added to the name of that folder.")
-    savefits_rmsim: bool = option(False, boolean, "Write only its rms map.")
-    savefits_meanim: bool = option(False, boolean, "Write only its mean map.")
-    savefits_normim: bool = option(False, boolean, "Write only its signal-to-noise image.")
-    savefits_rankim: bool = option(False, boolean, "Write only its image of island numbers.")
-    savefits_residim: bool = option(False, boolean, "Write only its residual.")
-    savefits_modelim: bool = option(False, boolean, "Write only its model.")
-    savefits_det_rmsim: bool = option(False, boolean, "Write only its detection rms map.")
-    savefits_det_meanim: bool = option(False, boolean, "Write only its detection mean map.")
+    solnname: str | None = option(
+        None, text, "Text that is added to the name of the folder BASE_pybdsf."
+    )
+    savefits_rmsim: bool = option(False, boolean, "Write the rms map into BASE_pybdsf/.")
+    savefits_meanim: bool = option(False, boolean, "Write the mean map into BASE_pybdsf/.")
+    savefits_normim: bool = option(
+        False, boolean, "Write the signal-to-noise image into BASE_pybdsf/."
+    )
+    savefits_rankim: bool = option(
+        False, boolean, "Write the image of island numbers into BASE_pybdsf/."
+    )
+    savefits_residim: bool = option(False, boolean, "Write the residual image into BASE_pybdsf/.")
+    savefits_modelim: bool = option(
+        False, boolean, "Write the image of the Gaussians into BASE_pybdsf/."
+    )
+    savefits_det_rmsim: bool = option(
+        False, boolean, "Write the detection image's rms map into BASE_pybdsf/."
+    )
+    savefits_det_meanim: bool = option(
+        False, boolean, "Write the detection image's mean map into BASE_pybdsf/."
+    )

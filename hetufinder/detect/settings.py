@@ -30,12 +30,16 @@ class BackgroundSettings(Checked):
     rms_box: Box | None = option(
         None,
         _BOX,
-        "(size, step) of the boxes in which noise is measured; None masks the emission and "
-        "follows the noise on the scales on which it varies.",
+        "The (size, step) of the sliding boxes in which the noise is measured. With None there "
+        "are no boxes: emission is masked, and the maps follow the noise on whatever scales it "
+        "varies.",
         "px",
     )
     rms_map: bool | None = option(
-        None, boolean, "True for an rms map, False for a constant; None decides."
+        None,
+        boolean,
+        "True makes an rms map, and False uses one rms for the whole image. None decides from the "
+        "image.",
     )
     rms_value: float | None = option(
         None, POSITIVE, "A constant rms, in place of the measured one.", "Jy/beam"
@@ -43,19 +47,31 @@ class BackgroundSettings(Checked):
     mean_map: str = option(
         "default",
         choice("default", "zero", "const", "map"),
-        "The background level: 'zero', 'const', 'map', or 'default' to decide.",
+        "The background level to subtract: 'zero', a constant ('const') or a 'map'. 'default' "
+        "decides from the image.",
     )
     kappa_clip: float | None = option(
-        None, number(2), "Clipping level; None grows with the beams in a box, from 3.", "sigma"
+        None,
+        number(2),
+        "Pixels further than this from the mean are clipped when the noise is measured. With "
+        "None, the level starts at 3 and rises with the number of beams in a box.",
+        "sigma",
     )
-    adaptive_rms_box: bool = option(False, boolean, "Use a smaller box near bright sources.")
+    adaptive_rms_box: bool = option(
+        False, boolean, "Measure the rms in a smaller box near bright sources."
+    )
     rms_box_bright: Box | None = option(
-        None, _BOX, "That smaller (size, step); None chooses.", "px"
+        None,
+        _BOX,
+        "The (size, step) of the smaller box of adaptive_rms_box. None chooses them from the "
+        "sizes of the bright sources.",
+        "px",
     )
     adaptive_thresh: float | None = option(
         None,
         POSITIVE,
-        "Sources above this (at least 10) are bright; None falls from 500 to 50 until five are.",
+        "Sources above this level get the smaller box of adaptive_rms_box. A value under 10 "
+        "counts as 10. With None, the level is lowered from 500 to 50 until five sources pass.",
         "sigma",
     )
 
@@ -79,27 +95,40 @@ class BackgroundSettings(Checked):
 class IslandSettings(Checked):
     """Islands"""
 
-    thresh_pix: float = option(5.0, POSITIVE, "An island needs a peak above this.", "sigma")
-    thresh_isl: float = option(3.0, POSITIVE, "An island ends below this.", "sigma")
+    thresh_pix: float = option(
+        5.0, POSITIVE, "An island is kept only if its peak is above this level.", "sigma"
+    )
+    thresh_isl: float = option(
+        3.0, POSITIVE, "An island consists of connected pixels above this level.", "sigma"
+    )
     thresh: str | None = option(
         None,
         choice("hard", "fdr"),
-        "'hard' (or None) uses thresh_pix; 'fdr' replaces it by a false-detection rate.",
+        "'hard' or None uses thresh_pix as it is. 'fdr' replaces thresh_pix with the level that "
+        "gives the false-detection rate fdr_alpha.",
     )
-    fdr_alpha: float = option(0.05, number(high=1, above=0), "The rate for thresh='fdr'.")
+    fdr_alpha: float = option(
+        0.05, number(high=1, above=0), "The false-detection rate for thresh='fdr'."
+    )
     minpix_isl: int | None = option(
-        None, integer(0), "Smallest island; None is a third of the beam's area.", "px"
+        None,
+        integer(0),
+        "The smallest area of an island. None means a third of the beam's area.",
+        "px",
     )
-    maxpix_isl: int | None = option(None, integer(1), "Largest island.", "px")
+    maxpix_isl: int | None = option(
+        None, integer(1), "The largest area of an island. None sets no limit.", "px"
+    )
     src_ra_dec: tuple[tuple[float, float], ...] | None = option(
         None,
         rows(number(), number(-90, 90)),
-        "Measure one source at each of these (RA, Dec).",
+        "Positions for forced photometry, as a list of (RA, Dec). One source is measured at each.",
         "deg",
     )
     src_radius_pix: float | None = option(
         None,
         POSITIVE,
-        "A position takes the nearest source within this; None takes only one that it lies on.",
+        "Each position of src_ra_dec is matched to the nearest source within this radius. With "
+        "None, a position is matched only to a source that it lies on.",
         "px",
     )

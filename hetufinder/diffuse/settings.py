@@ -24,5 +24,6 @@ class DiffuseSettings(Checked):
     diffuse_penalty: float = option(
         DIFFUSE_PENALTY,
         number(-5, 1000),
-        "Log odds that a diffuse source must pay; more finds fewer.",
+        "This is subtracted from the log odds of every diffuse source, so a higher value finds "
+        "fewer.",
     )

@@ -25,24 +25,44 @@ from hetufinder.core.parsers import (
 class FitSettings(Checked):
     """Gaussians"""
 
-    fix_to_beam: bool = option(False, boolean, "Hold every Gaussian's shape at the beam.")
-    flag_minsnr: float = option(0.6, number(), "Reject a peak under this times thresh_pix.")
-    flag_maxsnr: float = option(1.5, POSITIVE, "Reject a peak over this times the image there.")
+    fix_to_beam: bool = option(
+        False, boolean, "Give every Gaussian the shape of the restoring beam."
+    )
+    flag_minsnr: float = option(
+        0.6, number(), "Reject a Gaussian whose peak is below this fraction of thresh_pix."
+    )
+    flag_maxsnr: float = option(
+        1.5,
+        POSITIVE,
+        "Reject a Gaussian whose peak is more than this many times the pixel at its centre.",
+    )
     flag_bordersize: int = option(
-        0, integer(), "Reject a centre this near its island's edge.", "px"
+        0,
+        integer(),
+        "Reject a Gaussian whose centre is within this distance of the edge of its island's "
+        "bounding box.",
+        "px",
     )
     flag_maxsize_isl: float = option(
         2.0, POSITIVE, "Reject a Gaussian this many times wider than its island."
     )
     flag_maxsize_bm: float | None = option(
-        None, POSITIVE, "Largest area of a Gaussian; a larger one is cut into pieces.", "beams"
+        None,
+        POSITIVE,
+        "The largest area of a Gaussian. A larger one is cut into pieces. None sets no limit.",
+        "beams",
     )
-    flag_smallsrc: bool = option(False, boolean, "Reject Gaussians under flag_minsize_bm.")
-    flag_minsize_bm: float = option(0.7, number(0), "Smallest area with flag_smallsrc.", "beams")
+    flag_smallsrc: bool = option(
+        False, boolean, "Reject Gaussians whose area is below flag_minsize_bm."
+    )
+    flag_minsize_bm: float = option(
+        0.7, number(0), "The smallest area of a Gaussian, if flag_smallsrc is set.", "beams"
+    )
     flag_maxsize_fwhm: float = option(
         0.5,
         number(0),
-        "Reject a Gaussian of axis ratio over 2 whose island ends within this many FWHMs.",
+        "Reject an elongated Gaussian (axis ratio over 2) if its major axis leaves the island "
+        "within this many FWHMs of its centre.",
     )
 
 
@@ -50,11 +70,21 @@ class FitSettings(Checked):
 class GroupingSettings(Checked):
     """Sources"""
 
-    group_by_isl: bool = option(False, boolean, "Make one source of each island.")
-    group_tol: float = option(1.0, number(0), "A larger value joins more Gaussians into a source.")
-    aperture: float | None = option(None, POSITIVE, "Also measure flux within this radius.", "px")
+    group_by_isl: bool = option(
+        False, boolean, "Group all the Gaussians of an island into one source."
+    )
+    group_tol: float = option(
+        1.0,
+        number(0),
+        "The tolerance for grouping Gaussians. A larger value puts more Gaussians into one source.",
+    )
+    aperture: float | None = option(
+        None, POSITIVE, "Also measure each source's flux in a circle of this radius.", "px"
+    )
     aperture_posn: str = option(
-        "centroid", choice("centroid", "peak"), "Centre of the aperture: 'centroid' or 'peak'."
+        "centroid",
+        choice("centroid", "peak"),
+        "Whether the aperture is centred on the source's 'centroid' or on its 'peak'.",
     )
 
 
@@ -62,15 +92,32 @@ class GroupingSettings(Checked):
 class WaveletSettings(Checked):
     """Wavelets"""
 
-    atrous_do: bool = option(False, boolean, "Search the residual for wider, fainter emission.")
-    atrous_jmax: int = option(0, integer(), "Number of doubling scales; 0 or less chooses.")
-    atrous_orig_isl: bool = option(False, boolean, "Keep only Gaussians in the first islands.")
-    atrous_bdsm_do: bool = option(True, boolean, "False fits nothing on the wavelet scales.")
+    atrous_do: bool = option(
+        False, boolean, "Search wavelet scales of the residual for wider, fainter emission."
+    )
+    atrous_jmax: int = option(
+        0,
+        integer(),
+        "The number of wavelet scales, each twice as wide as the last. 0 or less chooses the "
+        "number automatically.",
+    )
+    atrous_orig_isl: bool = option(
+        False,
+        boolean,
+        "Keep a wavelet Gaussian only if it lies in an island of the original image.",
+    )
+    atrous_bdsm_do: bool = option(
+        True, boolean, "Fit Gaussians on the wavelet scales. With False, the wavelets add nothing."
+    )
     atrous_sum: bool = option(
-        True, boolean, "Search each scale with all larger ones; False searches it alone."
+        True,
+        boolean,
+        "Search each scale summed with all larger scales. False searches each scale alone.",
     )
     atrous_lpf: str = option(
-        "b3", choice("b3", "tr"), "Smoothing filter: 'b3' (spline) or 'tr' (triangle)."
+        "b3",
+        choice("b3", "tr"),
+        "The smoothing filter of the wavelets: 'b3' (spline) or 'tr' (triangle).",
     )
 
 
@@ -84,31 +131,44 @@ class PsfSettings(Checked):
     psf_map: tuple[str, ...] = option(
         (),
         many(text),
-        "Take the PSF from a cube of (major, minor, angle) in degrees, or from the three images "
-        "[psf_major, psf_minor, psf_pa]. It needs no psf_vary_do.",
+        "Read the PSF from one cube, whose planes are (major, minor, angle) in degrees, or from "
+        "the three images [psf_major, psf_minor, psf_pa]. It does not need psf_vary_do.",
         input_file="either",
     )
     psf_fwhm: tuple[float, float, float] | None = option(
         None,
         fixed(POSITIVE, POSITIVE, number()),
-        "One PSF (major, minor, angle) for the whole image, in place of a measured one.",
+        "With psf_vary_do, use this PSF (major, minor, angle) over the whole image, and do not "
+        "measure one.",
         "deg",
     )
     psf_snrcut: float = option(
-        10.0, number(0), "Sources above this show which ones are unresolved.", "sigma"
+        10.0,
+        number(0),
+        "Sources above this level are used to decide which sources are unresolved.",
+        "sigma",
     )
     psf_snrcutstack: float = option(
-        15.0, number(0), "Unresolved sources above this give the PSF.", "sigma"
+        15.0, number(0), "The PSF is fitted to the unresolved sources above this level.", "sigma"
     )
-    psf_stype_only: bool = option(True, boolean, "Use only Gaussians that are alone in an island.")
+    psf_stype_only: bool = option(
+        True, boolean, "Measure the PSF only from Gaussians that are alone in their island."
+    )
     psf_kappa2: float = option(
-        2.0, POSITIVE, "A source this much larger than the PSF is resolved.", "sigma"
+        2.0,
+        POSITIVE,
+        "A source that is larger than the PSF by this much counts as resolved.",
+        "sigma",
     )
     psf_nsig: float = option(
-        3.0, POSITIVE, "A source whose shape differs this much in any way is left out.", "sigma"
+        3.0,
+        POSITIVE,
+        "A source whose size or elongation differs from the PSF by this much is left out of the "
+        "PSF's fit.",
+        "sigma",
     )
     psf_high_snr: float | None = option(
-        None, POSITIVE, "Take every compact source above this as unresolved.", "sigma"
+        None, POSITIVE, "Treat every compact source above this level as unresolved.", "sigma"
     )
     psf_smooth: float | None = option(
         None, number(0), "Smooth the measured PSF with a Gaussian of this FWHM.", "arcsec"
@@ -134,15 +194,25 @@ class SpectrumSettings(Checked):
     beam_sp_derive: bool = option(
         True,
         boolean,
-        "Without channel beams, scale the beam as 1/frequency if the sources fit that better.",
+        "If the header has one beam for all channels, scale that beam as 1/frequency, provided "
+        "that the sources fit the scaled beam better.",
     )
-    specind_snr: float = option(3.0, number(0), "A channel below this is faint.", "sigma")
+    specind_snr: float = option(
+        3.0, number(0), "A channel in which a source is below this level counts as faint.", "sigma"
+    )
     specind_maxchan: int = option(
-        0, integer(0), "Most channels averaged to lift a faint source; 0 is any, 1 none."
+        0,
+        integer(0),
+        "The most channels that may be averaged to lift a faint source above specind_snr. 0 sets "
+        "no limit, and 1 turns the averaging off.",
     )
     flagchan_rms: bool = option(True, boolean, "Drop channels that are far noisier than the rest.")
-    flagchan_snr: bool = option(True, boolean, "Leave faint channels out of the channel columns.")
-    flagchan_list: tuple[int, ...] = option((), many(integer(0)), "Channels to drop, from 0.")
+    flagchan_snr: bool = option(
+        True, boolean, "Leave a source's faint channels out of the columns of channel fluxes."
+    )
+    flagchan_list: tuple[int, ...] = option(
+        (), many(integer(0)), "The channels to drop, counted from 0."
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -151,5 +221,15 @@ class PolarisationSettings(Checked):
 
     polarisation_do: bool = option(False, boolean, "Measure Stokes Q, U and V of each source.")
     pi_fit: bool = option(True, boolean, "Also find sources that show only in polarised intensity.")
-    pi_thresh_pix: float | None = option(None, POSITIVE, "thresh_pix for that search.", "sigma")
-    pi_thresh_isl: float | None = option(None, POSITIVE, "thresh_isl for that search.", "sigma")
+    pi_thresh_pix: float | None = option(
+        None,
+        POSITIVE,
+        "The thresh_pix of the search in polarised intensity. None uses that of Stokes I.",
+        "sigma",
+    )
+    pi_thresh_isl: float | None = option(
+        None,
+        POSITIVE,
+        "The thresh_isl of the search in polarised intensity. None uses that of Stokes I.",
+        "sigma",
+    )

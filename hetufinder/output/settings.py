@@ -27,25 +27,34 @@ class ContentSettings(Checked):
     """What catalogues hold"""
 
     srcroot: str | None = option(
-        None, text, "Start of the names in sky models; None is the input's."
+        None, text, "The prefix of the source names in sky models. None uses the image's name."
     )
     bbs_patches: str | None = option(
         None,
         choice("single", "source", "gaussian", "mask"),
-        "Patches in bbs: a 'single' one, or one a 'source', a 'gaussian' or a region of a 'mask'.",
+        "How the bbs format groups Gaussians into patches: a 'single' patch, or one for each "
+        "'source', each 'gaussian' or each region of a 'mask'. None writes no patches.",
     )
     bbs_patches_mask: str | None = option(
-        None, text, "The image for bbs_patches='mask'.", input_file="here"
+        None, text, "The mask image for bbs_patches='mask'.", input_file="here"
     )
     bbs_header: str = option(
         "plain",
         choice("plain", "comment"),
-        "First line of bbs: 'plain' as PyBDSF writes it, or 'comment', the only form Tigger reads.",
+        "The style of the first line of the bbs format: 'plain', as PyBDSF writes it, or "
+        "'comment', which is the only style that Tigger reads.",
     )
-    incl_chan: bool = option(False, boolean, "Add each channel's flux, with spectralindex_do.")
-    incl_empty: bool = option(False, boolean, "Add a row to srl for each island without a fit.")
+    incl_chan: bool = option(
+        False, boolean, "Add columns with the flux in each channel. This needs spectralindex_do."
+    )
+    incl_empty: bool = option(
+        False, boolean, "Add a row to srl for each island in which no Gaussian was fitted."
+    )
     correct_proj: bool = option(
-        True, boolean, "Give sky models their sizes and angles on the sky, not on the pixel grid."
+        True,
+        boolean,
+        "Write the sizes and angles in sky models as they are on the sky. False writes them as "
+        "they are on the pixel grid.",
     )
 
 
@@ -53,11 +62,15 @@ class ContentSettings(Checked):
 class LayoutSettings(Checked):
     """How images are laid out"""
 
-    img_format: str = option("fits", choice("fits", "casa"), "'fits' or 'casa'.")
-    mask_dilation: int = option(
-        0, integer(0), "Grow island_mask by this, and close small gaps.", "px"
+    img_format: str = option(
+        "fits", choice("fits", "casa"), "The format of the images: 'fits' or 'casa'."
     )
-    pad_image: bool = option(False, boolean, "Pad a trimmed image with zeros to the input's size.")
+    mask_dilation: int = option(
+        0, integer(0), "Grow island_mask by this many pixels, and close its small gaps.", "px"
+    )
+    pad_image: bool = option(
+        False, boolean, "Pad images that trim_box has cut with zeros, to the size of the input."
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,20 +78,26 @@ class ProductSettings(LayoutSettings, ContentSettings):
     """Files that the task writes"""
 
     outdir: str | None = option(
-        None, text, "Folder for the products; None is BASE_hetufinder, or hetufinder_batch."
+        None,
+        text,
+        "The folder for the products. None means BASE_hetufinder, or hetufinder_batch for a batch.",
     )
     catalogs: tuple[str, ...] = option(
         CATALOG_TYPES,
         many(choice(*ALL_CATALOG_TYPES)),
-        "The catalogues to write, of these and 'links'; [] for none.",
+        "The catalogues to write: any of gaul, srl, hetu and links. [] writes none.",
     )
     formats: tuple[str, ...] = option(
-        ("fits", "ds9"), many(format_name), f"Their formats, of {', '.join(FORMATS)}."
+        ("fits", "ds9"),
+        many(format_name),
+        f"The formats of the catalogues: any of {', '.join(FORMATS)}.",
     )
     images: tuple[str, ...] = option(
         ("rms", "gaus_resid", "source_mask", "sky_model", "sky_resid"),
         many(choice(*IMAGE_TYPES)),
-        f"The images to write, of {', '.join(IMAGE_TYPES)}; [] for none.",
+        f"The images to write: any of {', '.join(IMAGE_TYPES)}. [] writes none.",
     )
     report: bool = option(False, boolean, "Also write an HTML report.")
-    overview: bool = option(False, boolean, "Also draw the sources, the model and the residual.")
+    overview: bool = option(
+        False, boolean, "Also write a picture of the sources, the model and the residual."
+    )

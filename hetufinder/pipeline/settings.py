@@ -42,13 +42,13 @@ from hetufinder.segment.settings import NetworkSettings
 class RunSettings(Checked):
     """The run"""
 
-    ncores: int | None = option(None, integer(0), "Most cores to use; None or 0 is all.")
+    ncores: int | None = option(None, integer(0), "The most cores to use. None or 0 uses all.")
     quiet: bool = option(False, boolean, "Print no progress and no summary.")
 
 
 @dataclass(frozen=True, repr=False)
 class UnavailableSettings(Checked):
-    """Modules that are not built"""
+    """Not available"""
 
     shapelet_do: bool = option(False, boolean, "Not available: True is refused.")
 
@@ -64,7 +64,9 @@ class StopSettings(Checked):
     """Stopping early, in process_image"""
 
     stop_at: str | None = option(
-        None, choice("read", "isl"), "Stop after reading ('read') or after the islands ('isl')."
+        None,
+        choice("read", "isl"),
+        "Stop after reading the image ('read'), or after finding the islands ('isl').",
     )
 
 

@@ -36,11 +36,15 @@ def _beam(value: Any) -> Ellipse:
 
 
 # Definitions that several tasks share.
-INPUTS = ((), patterns, "The images: patterns such as 'data/*.fits', names, or list files (.txt).")
+INPUTS = (
+    (),
+    patterns,
+    "The images, as names, patterns such as 'data/*.fits', or .txt files that list them.",
+)
 MISSING_BEAM = (
     None,
     _beam,
-    "(major, minor, angle) for FITS images without a beam.",
+    "The beam (major, minor, angle) to use for FITS images whose header has none.",
     "deg",
 )
 
@@ -59,49 +63,66 @@ class ReadSettings(Checked):
     beam: Ellipse | None = option(
         None,
         _beam,
-        "Restoring beam (major FWHM, minor FWHM, angle) in place of the header's; "
-        "for a PNG the axes are in pixels.",
+        "The restoring beam as (major FWHM, minor FWHM, position angle), in place of the "
+        "header's. For a PNG, give the axes in pixels.",
         "deg",
     )
     beam_frame: str | None = option(
         None,
         choice("pixels", "sky"),
-        "Where the beam is the same over the image: 'pixels' (default for SIN and NCP) or 'sky'.",
+        "Whether the beam has the same shape everywhere in 'pixels' or on the 'sky'. None chooses "
+        "by the projection: normally 'pixels' for SIN and NCP, and 'sky' for the others.",
     )
-    bunit: str | None = option(None, text, "Unit of the pixels, in place of the header's BUNIT.")
-    frequency: float | None = option(None, POSITIVE, "Frequency, in place of the header's.", "Hz")
+    bunit: str | None = option(
+        None, text, "The unit of the pixels, in place of the header's BUNIT."
+    )
+    frequency: float | None = option(
+        None, POSITIVE, "The observing frequency, in place of the header's.", "Hz"
+    )
     trim_box: tuple[int, int, int, int] | None = option(
         None,
         fixed(*[integer()] * 4),
-        "Use only (xmin, xmax, ymin, ymax), maxima excluded; pixel results count from its corner.",
+        "Use only the pixels in (xmin, xmax, ymin, ymax), with the maxima excluded. Pixel "
+        "positions in the results then count from the corner of this box.",
         "px",
     )
     blank_limit: float | None = option(
-        None, number(0), "Blank a pixel if 5 of its 3x3 are nearer zero than this.", "Jy/beam"
+        None,
+        number(0),
+        "Blank a pixel if at least 5 of the 3x3 pixels around it are closer to zero than this.",
+        "Jy/beam",
     )
     check_outsideuniv: bool = option(
-        False, boolean, "Pixels that lie off the sky are blanked, whatever this is."
+        False,
+        boolean,
+        "This option has no effect, because pixels that lie off the sky are always blanked.",
     )
     collapse_mode: str = option(
         "average",
         choice("average", "single", "file"),
-        "How a cube becomes one plane: 'average', 'single' or 'file'.",
+        "How a cube is reduced to the one plane that is searched: 'average' its channels, take a "
+        "'single' channel, or read the plane from a 'file'.",
     )
     collapse_av: tuple[int, ...] = option(
-        (), many(integer(0)), "Channels to average, from 0; all if empty."
+        (), many(integer(0)), "The channels to average, counted from 0. An empty list means all."
     )
     collapse_wt: str = option(
-        "unity", choice("unity", "rms"), "Weights of the average: 'unity', or 'rms' for 1/rms^2."
+        "unity",
+        choice("unity", "rms"),
+        "The weights of the channels in the average: 'unity' for equal weights, or 'rms' for "
+        "1/rms^2.",
     )
-    collapse_ch0: int = option(0, integer(0), "The channel for collapse_mode='single', from 0.")
+    collapse_ch0: int = option(
+        0, integer(0), "The channel that collapse_mode='single' takes, counted from 0."
+    )
     collapse_file: str | None = option(
-        None, text, "The image for collapse_mode='file'.", input_file="here"
+        None, text, "The image that collapse_mode='file' reads.", input_file="here"
     )
     frequency_sp: tuple[float, ...] | None = option(
-        None, many(POSITIVE), "Frequency of each channel, in place of the header's.", "Hz"
+        None, many(POSITIVE), "The frequency of each channel, in place of the header's.", "Hz"
     )
     beam_spectrum: tuple[Ellipse, ...] | None = option(
-        None, rows(*_ELLIPSE), "Beam of each channel, in place of the header's.", "deg"
+        None, rows(*_ELLIPSE), "The beam of each channel, in place of the header's.", "deg"
     )
 
     def check(self) -> None:
@@ -117,22 +138,27 @@ class ReadSettings(Checked):
 
 @dataclass(frozen=True, repr=False)
 class CompanionSettings(Checked):
-    """Other images that go with it"""
+    """Supplied maps and the detection image"""
 
     rmsmean_map_filename: tuple[str, ...] = option(
         (),
         many(text),
-        "[mean, rms] images to use, relative to the input's folder.",
+        "Two images, [mean, rms], to use in place of the measured maps. Their paths are relative "
+        "to the folder of the input image.",
         input_file="beside",
     )
     detection_image: str = option(
         "",
         text,
-        "Find islands in this image of the same shape; measure in the main one.",
+        "Find the islands in this image, and measure the sources in the main image. The two must "
+        "have the same shape.",
         input_file="either",
     )
     rmsmean_map_filename_det: tuple[str, ...] = option(
-        (), many(text), "[mean, rms] images for the detection image.", input_file="beside"
+        (),
+        many(text),
+        "Two images, [mean, rms], to use as the maps of detection_image.",
+        input_file="beside",
     )
 
     def check(self) -> None:

@@ -16,17 +16,19 @@ class NetworkSettings(Checked):
     hetu_model: str | None = option(
         None,
         text,
-        "An ONNX file, or a torch checkpoint (.pt), in place of the shipped model.",
+        "An ONNX file or a torch checkpoint (.pt) to use in place of the shipped model.",
         input_file="here",
     )
     hetu_links: str | None = option(
         None,
         text,
-        "A reviewed catalogue of links, whose column Joined overrules the network.",
+        "A table of links that you have reviewed. Its column Joined overrules the network for "
+        "each pair that it lists.",
         input_file="here",
     )
     hetu_device: str = option(
         "cpu",
         choice("cpu", "cuda"),
-        "Where it runs; 'cuda' needs onnxruntime-gpu, or a checkpoint.",
+        "Where the network runs: 'cpu' or 'cuda'. 'cuda' needs onnxruntime-gpu, or a checkpoint "
+        "as hetu_model.",
     )

@@ -25,13 +25,14 @@ class SpreadSettings(Checked):
     """Tiles and clusters"""
 
     scheduler: str | None = option(
-        None, text, "Address of a running Dask scheduler, whose workers see the same files."
+        None, text, "The address of a running Dask scheduler. Its workers must see the same files."
     )
     tile_size: int | None = option(
         None,
         integer(0),
-        "Above 0, keep the planes on disk and work a part at a time, with the same results. "
-        "0 never does, and None does for images over 10,000 px a side.",
+        "Any value above 0 keeps the image and its maps on disk, which saves memory and gives the "
+        "same results. 0 keeps them in memory. None uses the disk for images of more than 10,000 "
+        "x 10,000 pixels.",
         "px",
     )
 

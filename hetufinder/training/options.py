@@ -16,47 +16,81 @@ CLOSEUPS = "closeups"
 @dataclass(frozen=True)
 class TrainOptions:
     outdir: str = option(
-        "hetu_training", text, "Folder of the run. One with a checkpoint is resumed."
+        "hetu_training",
+        text,
+        "The folder of the run. If it holds a checkpoint, that run is resumed.",
     )
     annotations: tuple[str, ...] = option(
-        (), many(text), "Sets from annotate, whose sources are placed in the simulated skies."
+        (),
+        many(text),
+        "Folders written by annotate. Their sources are placed in the simulated skies.",
     )
-    config: str = option("small", choice("small", "paper"), "The network: 'small' or 'paper'.")
+    config: str = option(
+        "small",
+        choice("small", "paper"),
+        "The size of the network: 'small', as shipped, or 'paper', as in the HeTu-v2 paper.",
+    )
     start_from: str | None = option(
         None,
         text,
-        "First weights: 'shipped', a checkpoint (.pt), or for the paper's config 'imagenet'.",
+        "The weights to start from: 'shipped', a checkpoint (.pt) or, with "
+        "config='paper', 'imagenet'. None starts from random weights.",
     )
     iterations: int | None = option(
-        None, integer(0), "Steps of the detector; None is 45,000, or the paper's 270,000."
+        None,
+        integer(0),
+        "The number of training steps of the detector. None means 45,000, or 270,000 with "
+        "config='paper'.",
     )
     closeup_iterations: int | None = option(
-        None, integer(0), "Steps of the close-up heads, which follow; None is as many again."
+        None,
+        integer(0),
+        "The number of training steps of the close-up heads, which are trained after the "
+        "detector. None means the same as iterations.",
     )
     batch: int | None = option(
-        None, integer(1), "Skies in a detector's step; None is 4, or the paper's 9."
+        None,
+        integer(1),
+        "The number of skies in each step of the detector. None means 4, or 9 with config='paper'.",
     )
     rate: float | None = option(
-        None, number(above=0), "Peak learning rate; None is 0.002, or 0.01."
+        None,
+        number(above=0),
+        "The peak learning rate. None means 0.002, or 0.01 with config='paper'.",
     )
     size: int | None = option(
-        None, integer(32, 2048), "Side of a detector's sky; None is 192, or 128.", "px"
+        None,
+        integer(32, 2048),
+        "The side of the skies that the detector is trained on. None means 192, or 128 with "
+        "config='paper'.",
+        "px",
     )
     calibration_skies: int = option(
-        600, integer(0), "New skies on which the probabilities are fitted; 0 keeps the old fit."
+        600,
+        integer(0),
+        "The number of new skies on which the probabilities are calibrated. 0 keeps the existing "
+        "calibration.",
     )
     pairs: str | None = option(
-        None, text, "A table of a survey's pairs, for the prior of a link; None keeps FIRST's."
+        None,
+        text,
+        "A table that counts the pairs of sources in a survey, to which the prior of a link is "
+        "fitted. None keeps the existing prior, which is from FIRST.",
     )
     distinct_batches: int = option(
-        0, integer(0), "Repeat this many batches, to overfit; 0 never repeats."
+        0,
+        integer(0),
+        "Train on only this many batches, over and over, to test that the network can overfit. 0 "
+        "never repeats a batch.",
     )
-    seed: int = option(1, integer(0), "Seed of the weights and the skies.")
+    seed: int = option(1, integer(0), "The random seed of the initial weights and of the skies.")
     processes: int = option(
-        1, integer(1), "Data-parallel processes, which share each batch; one a GPU."
+        1,
+        integer(1),
+        "The number of data-parallel processes, which share each batch. Use one for each GPU.",
     )
-    hetu_device: str = option("cpu", choice("cpu", "cuda"), "Where to train.")
-    ncores: int | None = option(None, integer(1), "Most cores to use; None is all.")
+    hetu_device: str = option("cpu", choice("cpu", "cuda"), "Where to train: 'cpu' or 'cuda'.")
+    ncores: int | None = option(None, integer(1), "The most cores to use. None uses all.")
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,27 +24,31 @@ class InjectionSettings(Checked):
     injections: int | None = option(
         None,
         integer(LEAST_INJECTIONS, 10_000_000),
-        f"Sources to inject; None is {USUAL_INJECTIONS:,}, or fewer in a small image.",
+        f"The number of sources to inject. None means {USUAL_INJECTIONS:,}, or fewer in a small "
+        "image.",
     )
     injection_sizes: tuple[float, ...] = option(
         (0.5, 1.0, 2.0, 4.0),
         many(number(high=30, above=0)),
-        "Half-light diameters of the resolved sources; [] injects only points.",
+        "The half-light diameters of the resolved sources that are injected. [] injects only "
+        "point sources.",
         "beams",
     )
-    seed: int = option(0, integer(0), "The same seed injects the same sources.")
+    seed: int = option(0, integer(0), "The random seed. The same seed injects the same sources.")
 
 
 @dataclass(frozen=True, repr=False)
 class CountSettings(Checked):
     """Source counts"""
 
-    count_bin_dex: float = option(0.2, number(0.05, 1), "Width of the counts' bins in log10(flux).")
+    count_bin_dex: float = option(
+        0.2, number(0.05, 1), "The width of the bins of the source counts, in log10(flux)."
+    )
     join_galaxies: bool | None = option(
         None,
         boolean,
-        "Count each radio galaxy of the hetu catalogue once, and not its rows of the source list; "
-        "None does if the network is on.",
+        "Count each radio galaxy of the hetu catalogue as one source, however many rows it has in "
+        "the source list. None means True if the network is on.",
     )
 
     def check_network(self, hetu_do: bool) -> None:
@@ -57,26 +61,39 @@ class ReferenceSettings(Checked):
     """Comparison with a reference catalogue"""
 
     reference_frequency: float | None = option(
-        None, number(1e6), "Frequency of the reference's fluxes; None is the image's.", "Hz"
+        None,
+        number(1e6),
+        "The frequency of the reference's fluxes. None means the image's frequency.",
+        "Hz",
     )
     reference_index: float | None = option(
         None,
         number(-5, 5),
-        "Spectral index that scales them to the image's frequency, as frequency ** index; "
-        f"None is {USUAL_SPECTRAL_INDEX}.",
+        "The spectral index that scales the reference's fluxes to the image's frequency, as "
+        f"frequency ** index. None means {USUAL_SPECTRAL_INDEX}.",
     )
     reference_beam: float | None = option(
         None,
         POSITIVE,
-        "FWHM of the reference's beam. The wider of the two beams sets how near a match must be, "
-        "and how far its neighbours; None is the image's.",
+        "The FWHM of the reference's beam. The wider of the two beams sets how close a match must "
+        "be, and how isolated. None means the image's beam.",
         "arcsec",
     )
-    match_snr: float = option(10.0, POSITIVE, "Match only sources with a peak above this.", "sigma")
-    ra_column: str | None = option(None, text, "If the reference does not use a usual name.")
-    dec_column: str | None = option(None, text, "Likewise.")
-    flux_column: str | None = option(None, text, "Likewise, for the total flux.")
-    flux_unit: str | None = option(None, text, "Of that column, if it does not state one.")
+    match_snr: float = option(
+        10.0, POSITIVE, "Match only sources whose peak is above this level.", "sigma"
+    )
+    ra_column: str | None = option(
+        None, text, "The reference's column of right ascension, if its name is not a usual one."
+    )
+    dec_column: str | None = option(
+        None, text, "The reference's column of declination, if its name is not a usual one."
+    )
+    flux_column: str | None = option(
+        None, text, "The reference's column of total flux, if its name is not a usual one."
+    )
+    flux_unit: str | None = option(
+        None, text, "The unit of the reference's fluxes, in place of any that the table states."
+    )
 
     def check(self) -> None:
         if self.reference_index is not None and self.reference_frequency is None:
@@ -96,7 +113,8 @@ class ReferenceFile:
     reference: str | None = option(
         None,
         text,
-        "A catalogue to check positions and fluxes against: any table that associate reads.",
+        "A catalogue against which to check positions and fluxes. It may be any table that the "
+        "task associate reads.",
         input_file="here",
     )
 
