@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ _NATURAL_GALAXY_SHARE = 0.08  # of a sky's sources
 _RESOLVED_SOURCES = 14
 _POINTS = 3
 _CHANCE_PAIRS = 7
+_CHANCE_CHAINS = 2
 _LEAST_DENSITY = 5e-5  # artefacts and clouds give false neighbours in any sky
 
 
@@ -82,6 +84,12 @@ def _shown_pairs(rng: Generator, measured: MeasuredSky) -> Ints:
     return rng.permutation(pairs[rng.random(len(pairs)) < share])[:_MAX_PAIRS]
 
 
+def _chains(pairs: Ints) -> list[Ints]:
+    """Return the three footprints of each two ``pairs`` that have one in common."""
+    unions = (np.union1d(one, other) for one, other in combinations(pairs, 2))
+    return [members for members in unions if len(members) == 3]
+
+
 def shown_sources(rng: Generator, measured: MeasuredSky, pairs: Ints) -> Iterator[Ints]:
     """Yield the footprints of sources as linking may make them: whole, in part, or wrongly."""
     footprints = measured.footprints
@@ -91,6 +99,7 @@ def shown_sources(rng: Generator, measured: MeasuredSky, pairs: Ints) -> Iterato
     reach_px = BEAM_PX * (2 + footprints.size_beams[strangers].sum(axis=1))
     strangers = strangers[np.argsort(gap_px / reach_px * rng.lognormal(0, 0.5, len(strangers)))]
     yield from strangers[:_CHANCE_PAIRS]
+    yield from _chains(strangers[: 3 * _CHANCE_PAIRS])[:_CHANCE_CHAINS]
 
     is_in_pieces = np.bincount(measured.owner + 1)[measured.owner + 1] > 1
     is_large = (footprints.size_beams > 2) & (measured.owner >= 0)

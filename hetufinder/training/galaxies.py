@@ -17,10 +17,11 @@ from hetufinder.training.stamps import MASK_SIGMA, NO_CLASS, Stamp, beam_width, 
 
 # Each form of galaxy: its class, and its share of the short galaxies and of the long ones.
 _FORMS = (
-    (morphology.fr1, "fr1", 0.14, 0.24),
-    (morphology.fr2, "fr2", 0.20, 0.30),
-    (morphology.compact_double, "fr2", 0.44, 0.05),
-    (morphology.relaxed_double, "fr2", 0.08, 0.19),
+    (morphology.fr1, "fr1", 0.14, 0.21),
+    (morphology.fr2, "fr2", 0.17, 0.24),
+    (morphology.compact_double, "fr2", 0.38, 0.03),
+    (morphology.triple, "fr2", 0.10, 0.15),
+    (morphology.relaxed_double, "fr2", 0.07, 0.15),
     (morphology.bent_tail, "ht", 0.02, 0.19),
     (morphology.core_jet, "cj", 0.12, 0.03),
 )

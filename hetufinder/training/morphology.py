@@ -203,6 +203,21 @@ def compact_double(rng: Generator) -> Morphology:
     return _assemble(parts, landmarks)
 
 
+def triple(rng: Generator) -> Morphology:
+    """Return a core between two small lobes. It may outshine them, as a quasar's does."""
+    fatness = sometimes(rng, 0.8, log_uniform(rng, 0.08, 0.5))  # a lobe's width over its distance
+    bridge = sometimes(rng, 0.5, log_uniform(rng, 0.1, 1))
+    parts: list[_Blobs] = [(0, log_uniform(rng, 0.25, 8), 0)]
+    landmarks = []
+    for side, total in ((0, 1.0), (np.pi + rng.normal(0, 0.17), log_uniform(rng, 0.3, 1))):
+        tip = rng.uniform(0.7, 1.3) * np.exp(1j * side)
+        inwards = tip * (np.array([0.8, 0.6, 0.4, 0.2]) + 1j * rng.normal(0, 0.06))
+        parts.append((tip, total, fatness * rng.uniform(0.6, 1.4)))
+        parts.append((inwards, _knotty_fluxes(rng, np.ones(4), total * bridge), fatness + 0.1))
+        landmarks.append(tip)
+    return _assemble(parts, landmarks)
+
+
 def relaxed_double(rng: Generator) -> Morphology:
     """Return two fat, lumpy lobes with weak hot spots, as deep low-frequency surveys show many."""
     fatness = rng.uniform(0.2, 0.6)
