@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import numba
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table as Read
+from numba.extending import is_jitted
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
@@ -149,6 +151,18 @@ def test_compiling_is_announced_once(capsys, quiet):
 
 def test_a_helper_of_kernels_can_be_called_from_python():
     assert jit.subkernel(lambda x: 2 * x)(21) == 42
+
+
+def test_no_kernel_calls_one_whose_cached_form_cannot_be_linked():
+    calls = []
+    for path in sorted(jit._PACKAGE.glob("*/*.py")):
+        if "kernel\ndef" in path.read_text():
+            names = vars(import_module(f"hetufinder.{path.parent.name}.{path.stem}"))
+            for caller in filter(is_jitted, names.values()):
+                used = map(names.get, caller.py_func.__code__.co_names)
+                calls += [callee for callee in used if is_jitted(callee)]
+    stored = {getattr(callee._cache, "_impl_class", None) for callee in calls}
+    assert stored == {None, jit._Stored}
 
 
 def test_a_change_to_any_helper_changes_the_folder_of_compiled_kernels(monkeypatch):

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import binding as llvm
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.runtime import rtsys
 
@@ -96,13 +97,43 @@ class _Locator:
         return "kernel"
 
 
+class _Stored(CompileResultCacheImpl):
+    """What the cache holds of a kernel."""
+
+    _locator_classes: Any = (_Locator,)
+
+    def reduce(self, compiled: Any) -> tuple[Any, ...]:
+        """Leave out the Python environments of a kernel's helpers, which no kernel uses.
+
+        Loading those would import much of numba's compiler.
+        """
+        *code_and_signature, _environments = super().reduce(compiled)
+        return *code_and_signature, ()
+
+
+class _StoredAlone(_Stored):
+    """The same, for a kernel that no other kernel calls."""
+
+    def reduce(self, compiled: Any) -> tuple[Any, ...]:
+        """Keep the machine code, but of LLVM's own form of it only the name that Python calls.
+
+        That form is for linking into other kernels, and takes longer to load than all the rest.
+        """
+        (name, kind, (machine_code, _bitcode)), *rest = super().reduce(compiled)
+        entry = compiled.fndesc.llvm_cpython_wrapper_name
+        outline = llvm.parse_assembly(f'define void @"{entry}"() {{ ret void }}')
+        return (name, kind, (machine_code, outline.as_bitcode())), *rest
+
+
 class _Cache(FunctionCache):
     """numba's cache, which would import its whole compiler and SciPy before each first load.
 
     That takes as long as a small image does, and compiled kernels need only numba's allocator.
     """
 
-    _impl_class: Any = type("_Located", (CompileResultCacheImpl,), {"_locator_classes": [_Locator]})
+    def __init__(self, function: Callable[..., Any], stored: type[_Stored]) -> None:
+        self._impl_class: Any = stored
+        super().__init__(function)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
@@ -116,14 +147,32 @@ class _Cache(FunctionCache):
             self.disable()
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. That happens on first use, and is then cached."""
+def _cached(function: Function, stored: type[_Stored]) -> Function:
     compiled = numba.njit(**_SETTINGS)(function)
     if cache_folder() is not None and not _CONFIG.DISABLE_JIT:
-        compiled._cache = _Cache(function)
+        compiled._cache = _Cache(function, stored)
     return cast(Function, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that only Python calls. That happens on first use, and is then cached."""
+    return _cached(function, _StoredAlone)
+
+
+def shared_kernel(function: Function) -> Function:
+    """Compile and cache a function that both Python and other kernels call."""
+    return _cached(function, _Stored)
 
 
 def subkernel(function: Function) -> Function:
     """Compile a helper of kernels. It is cached as a part of them."""
     return cast(Function, numba.njit(**_SETTINGS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Make a helper a part of the function that calls it, before that function is compiled.
+
+    numba optimises a helper again within each function above it, so a long chain of large helpers
+    is slow to compile. This is for the links of such a chain that have a single caller.
+    """
+    return cast(Function, numba.njit(inline="always", **_SETTINGS)(function))

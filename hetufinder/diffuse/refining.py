@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetufinder.core.arrays import Flags, Floats, Ints
-from hetufinder.core.jit import kernel, subkernel
+from hetufinder.core.jit import kernel, shared_kernel, subkernel
 from hetufinder.diffuse.score import SUMS, Field, add_sums, log_odds
 
 _PASSES = 3
@@ -34,7 +34,7 @@ def _overlap(first: Ints, second: Ints) -> bool:
     return across and first[1] < second[3] and second[1] < first[3]
 
 
-@kernel
+@shared_kernel
 def _parent_of(tree: Ints, box: Ints) -> int:
     """Return the row of the smallest box of ``tree`` that contains ``box``."""
     parent = 0
@@ -44,7 +44,7 @@ def _parent_of(tree: Ints, box: Ints) -> int:
     return parent
 
 
-@kernel
+@shared_kernel
 def _gain(field: Field, tree: Ints, parents: Ints, free: Floats, box: Ints, leaf: int) -> float:
     """Return the log odds of adding ``box``; ``_IMPOSSIBLE`` if its shape or place is barred."""
     width = box[2] - box[0]

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hetufinder.core.arrays import Floats, Ints
-from hetufinder.core.jit import kernel
+from hetufinder.core.jit import shared_kernel
 
 # The sums that describe a set of cells, counted in independent samples.
 SAMPLES, TOTAL = range(2)
@@ -56,7 +56,7 @@ def summed_field(scores: Floats, weight: float, penalty: float) -> Field:
     return Field(tables, float(weight), float(penalty))
 
 
-@kernel
+@shared_kernel
 def add_sums(field: Field, box: Ints, sign: float, sums: Floats) -> None:
     """Add ``sign`` times the samples and total score of ``box`` to ``sums``."""
     tables = field.tables
@@ -69,13 +69,13 @@ def add_sums(field: Field, box: Ints, sign: float, sums: Floats) -> None:
         sums[k] += sign * field.weight * inside
 
 
-@kernel
+@shared_kernel
 def log_prior(samples: float, penalty: float) -> float:
     """Return the log odds of a source of this area. A survey has more places for a smaller one."""
     return -math.log(max(_SURVEY_SAMPLES / samples, 1.0)) - penalty
 
 
-@kernel
+@shared_kernel
 def log_odds(field: Field, box: Ints, own: Floats, around: Floats) -> float:
     """Return the log odds that ``box``, with the sums ``own``, is a source.
 

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from hetufinder.core.arrays import Floats, Ints
-from hetufinder.core.jit import subkernel
+from hetufinder.core.jit import inlined, subkernel
 from hetufinder.measure.least_squares import (
     HELD,
     Patch,
@@ -113,7 +113,7 @@ def fit_influence(gaussians: Floats, modes: Ints, patch: Patch, gradients: Float
     return influence
 
 
-@subkernel
+@inlined
 def gaussian_covariance(
     group: Floats, modes: Ints, patch: Patch, beam: Floats
 ) -> tuple[float, Floats]:

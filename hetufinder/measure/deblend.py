@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hetufinder.core.arrays import Floats, Ints
-from hetufinder.core.jit import subkernel
+from hetufinder.core.jit import inlined, subkernel
 from hetufinder.measure.flags import (
     BROAD_BEAMS,
     OVERHANGS,
@@ -242,7 +242,7 @@ def _flux_of_widest(found: Decomposition, beam: Floats) -> tuple[float, float]:
     return flux, max(math.sqrt(2 * widest * beam_area(beam)), _SETTLED_FLUX * total)
 
 
-@subkernel
+@inlined
 def _refit(region: Region, found: Decomposition, limits: FitLimits) -> bool:
     """Refit the Gaussians whose flux has since been taken by others of a very different size.
 
@@ -268,7 +268,7 @@ def _refit(region: Region, found: Decomposition, limits: FitLimits) -> bool:
     return abs(_flux_of_widest(found, region.beam)[0] - flux_before) > tolerance
 
 
-@subkernel
+@inlined
 def _split_into_pair(region: Region, found: Decomposition, limits: FitLimits) -> None:
     """Replace a region's one long Gaussian by two separate points, if they fit better."""
     beam = region.beam
@@ -307,7 +307,7 @@ def _split_into_pair(region: Region, found: Decomposition, limits: FitLimits) ->
         exchange_in_residual(region, points, lone)
 
 
-@subkernel
+@inlined
 def _promising_seeds(region: Region, found: Decomposition, least_sigma: float, most: int) -> Floats:
     """Return about ``most`` of the residual's peaks, each judged by the noise of its scale."""
     count = found.progress[COUNT]
@@ -322,7 +322,7 @@ def _promising_seeds(region: Region, found: Decomposition, least_sigma: float, m
     return keep_strongest(seeds, most)
 
 
-@subkernel
+@inlined
 def _try_seeds(region: Region, found: Decomposition, limits: FitLimits, most_tries: int) -> int:
     """Try the peaks of the residual, the most significant first. Return how many were tried."""
     progress = found.progress
@@ -363,7 +363,7 @@ def _try_seeds(region: Region, found: Decomposition, limits: FitLimits, most_tri
     return tries
 
 
-@subkernel
+@inlined
 def advance(region: Region, found: Decomposition, limits: FitLimits) -> None:
     """Do a bounded share of a region's decomposition. ``found.progress`` tells when it is done."""
     progress = found.progress

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hetufinder.core.arrays import Array, Flags, Floats, Ints
-from hetufinder.core.jit import subkernel
+from hetufinder.core.jit import inlined, subkernel
 from hetufinder.measure.least_squares import Patch, add_to_pixels
 from hetufinder.sky.gaussians import PEAK, XX, XY, YY, X, Y, bell
 
@@ -215,7 +215,7 @@ def gather_patch(region: Region, group: Floats, stiffness: float) -> Patch:
     return patch
 
 
-@subkernel
+@inlined
 def as_patch(samples: Floats, count: int, links: Ints, link_weights: Floats) -> Patch:
     """Return the first ``count`` columns of ``samples``, whose rows are a patch's five arrays."""
     x = samples[0, :count]
@@ -224,7 +224,7 @@ def as_patch(samples: Floats, count: int, links: Ints, link_weights: Floats) -> 
     return Patch(x, y, values, samples[3, :count], samples[4, :count], links, link_weights)
 
 
-@subkernel
+@inlined
 def _link_neighbours(bins: Ints, beam: Floats, stiffness: float) -> tuple[Ints, Floats]:
     """Return links along the axes and one diagonal, weighted to add up to the beam's shape.
 

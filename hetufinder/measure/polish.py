@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hetufinder.core.arrays import Floats
-from hetufinder.core.jit import subkernel
+from hetufinder.core.jit import inlined, subkernel
 from hetufinder.measure.covariance import gaussian_covariance
 from hetufinder.measure.deblend import COUNT, GROUP, LARGE_GROUP, Decomposition, largest_area
 from hetufinder.measure.flags import FitLimits, flag_of
@@ -23,7 +23,7 @@ def stiffness_at(snr: float) -> float:
     return _STIFFNESS / (1 + (snr / _STIFF_BELOW_SNR) ** 2)
 
 
-@subkernel
+@inlined
 def polish(
     region: Region, found: Decomposition, k: int, limits: FitLimits, covariance: Floats
 ) -> float:

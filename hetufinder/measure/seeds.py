@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from hetufinder.core.arrays import Floats
-from hetufinder.core.jit import subkernel
+from hetufinder.core.jit import inlined, subkernel
 from hetufinder.measure.least_squares import area, beam_area, copy_into, set_to_beam
 from hetufinder.measure.patches import Region
 from hetufinder.sky.gaussians import FWHM_PER_SIGMA, PEAK, XX, YY, X, Y, distance2
@@ -25,7 +25,7 @@ _FILTER_VARIANCE = 0.5 + 1 / 12  # of a level's smoothing, in the square of its 
 _MAX_SEEDS = 100_000
 
 
-@subkernel
+@inlined
 def find_seeds(region: Region, least_sigma: float) -> Floats:
     """Return the untried peaks of the residual that are above ``least_sigma``, one a row."""
     rows, columns = region.residual.shape
@@ -60,7 +60,7 @@ def _is_untried_peak(region: Region, x: int, y: int) -> bool:
     return True
 
 
-@subkernel
+@inlined
 def _add_wide_seeds(region: Region, least_sigma: float, seeds: Floats) -> int:
     """Fill the first rows of ``seeds`` from the levels above 0, and return how many there are."""
     rows, columns = region.residual.shape
@@ -114,7 +114,7 @@ def _smooth(sums: Floats) -> Floats:
     return smoothed
 
 
-@subkernel
+@inlined
 def _add_level_seeds(
     region: Region, totals: Floats, weights: Floats, level: int, least_sigma: float, seeds: Floats
 ) -> int:

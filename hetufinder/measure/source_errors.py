@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetufinder.core.arrays import Flags, Floats, Ints
-from hetufinder.core.jit import kernel, subkernel
+from hetufinder.core.jit import inlined, kernel, subkernel
 from hetufinder.core.threads import in_slices
 from hetufinder.measure.components import Components
 from hetufinder.measure.covariance import fit_influence, noise_covariance
@@ -168,7 +168,7 @@ def _patch_of(group: Floats, model: Floats) -> Patch:
     return _patch_without_links(samples, count)
 
 
-@subkernel
+@inlined
 def _patch_without_links(samples: Floats, count: int) -> Patch:
     return as_patch(samples, count, np.empty((0, 2), np.int64), np.empty(0))
 
@@ -212,7 +212,7 @@ def _moment_gradients(
     gradients[YY, Y] = 2 * share * dy
 
 
-@subkernel
+@inlined
 def _maximum_gradients(
     island: Floats,
     own: Ints,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hetufinder.core.arrays import Flags, Floats, Ints
-from hetufinder.core.jit import kernel
+from hetufinder.core.jit import shared_kernel
 from hetufinder.core.planes import count_pixels, zeros_like
 from hetufinder.sky.pixel_sets import PixelSets
 
@@ -28,7 +28,7 @@ def merged(parts: Sequence[PixelSets], like: Floats | None = None) -> PixelSets:
     return connected(covered, edge=0.5, peak=0.5)
 
 
-@kernel
+@shared_kernel
 def flood(
     snr: Floats, columns: int, edge: float, peak: float, bound: int, seen: Flags
 ) -> tuple[Ints, Ints]:

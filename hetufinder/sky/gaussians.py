@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hetufinder.core.arrays import Floats, Ints
-from hetufinder.core.jit import kernel, subkernel
+from hetufinder.core.jit import shared_kernel, subkernel
 from hetufinder.core.planes import zeros_like
 from hetufinder.core.threads import in_slices
 
@@ -133,7 +133,7 @@ def distance2(gaussian: Floats, x: float, y: float) -> float:
     return (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / (xx * yy - xy * xy)
 
 
-@kernel
+@shared_kernel
 def value_at(gaussians: Floats, x: float, y: float) -> float:
     """Return the sum of ``gaussians`` at one point."""
     total = 0.0
@@ -144,7 +144,7 @@ def value_at(gaussians: Floats, x: float, y: float) -> float:
     return total
 
 
-@kernel
+@shared_kernel
 def add_gaussians(image: Floats, gaussians: Floats, x0: int, y0: int) -> None:
     """Add ``gaussians`` to an image whose first pixel lies at ``(x0, y0)``."""
     for n in range(len(gaussians)):

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hetufinder.core.arrays import Flags, Floats, Ints
-from hetufinder.core.jit import kernel, subkernel
+from hetufinder.core.jit import kernel, shared_kernel, subkernel
 from hetufinder.sky.gaussians import SHAPE, XX, XY, YY, X, Y, add_gaussians, area_of
 from hetufinder.sky.image import RadioImage
 from hetufinder.skymodel.overlaps import weight_blur, weighted_sum_derivatives
@@ -208,7 +208,7 @@ class Mixture:
         self._changed.append(rows)
 
 
-@kernel
+@shared_kernel
 def restored(rows: Floats, beams: Floats, sign: float) -> Floats:
     """Return components as the Gaussians that an image shows, with their peaks times ``sign``."""
     gaussians = np.empty((len(rows), 6))
