@@ -6,12 +6,12 @@ line answers at once.
 
 from __future__ import annotations
 
-import gc
 import logging
 import os
 from importlib import import_module
 from typing import Any
 
+from hetufinder.core.garbage import importing_libraries
 from hetufinder.core.version import __version__
 
 # onnxruntime sends telemetry unless this is set before it loads. Worker processes inherit it.
@@ -79,11 +79,6 @@ def __getattr__(name: str) -> Any:
         return import_module("hetufinder.image")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'hetufinder' has no attribute {name!r}")
-    was_collecting = gc.isenabled()
-    gc.disable()  # it would walk the libraries' objects again and again, and free nothing
-    try:
+    with importing_libraries():
         globals()[name] = getattr(import_module(f"hetufinder.{_MODULE_OF[name]}"), name)
-    finally:
-        if was_collecting:
-            gc.enable()
     return globals()[name]

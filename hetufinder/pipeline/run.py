@@ -5,11 +5,11 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from hetufinder.associate.physical import associate_sources
+from hetufinder.associate.physical import PhysicalSources, associate_sources
 from hetufinder.associate.review import LinkDecisions
 from hetufinder.catalog.measurement import IslandStatistics, Measurement
 from hetufinder.core.errors import InputError
@@ -28,10 +28,10 @@ from hetufinder.measure.polarisation import (
     stokes_planes,
     with_polarised_sources,
 )
-from hetufinder.measure.positions import fit_positions
+from hetufinder.measure.positions import ForcedFit, fit_positions
 from hetufinder.measure.psf_fluxes import seen_through, with_psf_point_fluxes
 from hetufinder.measure.settings import SpectrumSettings
-from hetufinder.measure.sources import group_gaussians
+from hetufinder.measure.sources import Sources, group_gaussians
 from hetufinder.measure.spectra import Spectra, channel_frequencies_of, measure_spectra
 from hetufinder.measure.wavelets import search_wavelet_scales
 from hetufinder.pipeline.companions import (
@@ -47,8 +47,12 @@ from hetufinder.read.images import read_image
 from hetufinder.read.settings import ReadSettings
 from hetufinder.segment.backends import Backend, load_backend
 from hetufinder.segment.instances import find_instances
+from hetufinder.segment.settings import NetworkSettings
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.psf import PsfMap
+
+if TYPE_CHECKING:
+    from hetufinder.diffuse.sources import DiffuseSources
 
 STAGES = ("reading", "background", "Gaussians", "wavelets", "HeTu-v2", "Oddity", "spectra")
 Progress = Callable[[str], object]
@@ -128,8 +132,10 @@ def run_stages(
     announce("background")
     with run_in_background(load_network, cores_for(settings.run.ncores)) as network:
         result, islands = _detect(image, settings)
-    if not stop_at:
-        result = _measure(result, islands, psf, decisions, network(), announce)
+        if settings.network != NetworkSettings():
+            network()  # the user's model or device may be refused, which should come early
+        if not stop_at:
+            result = _measure(result, islands, psf, decisions, network, announce)
     for warning in result.warnings:
         _log.warning("%s: %s", image.name, warning)
     return result
@@ -152,80 +158,55 @@ def _detect(image: RadioImage, settings: Settings) -> tuple[Detection, Islands]:
     return detection, islands
 
 
+class _Rows(NamedTuple):
+    """What the three catalogues are made from."""
+
+    fit: FitResult
+    sources: Sources
+    physical: PhysicalSources
+
+
 def _measure(
     detection: Detection,
     islands: Islands,
     psf: PsfMap | None,
     decisions: LinkDecisions | None,
-    backend: Backend | None,
+    network: Callable[[], Backend | None],
     announce: Progress,
 ) -> Findings:
     image = detection.image
     settings = detection.settings
     background = detection.background
-    ncores = detection.cores
 
     announce("Gaussians")
-    # The user's positions are measured among the sources of a blind search.
-    blind = islands.above_threshold(image.geometry.beam_area_px) if islands.are_forced else islands
-    fit = fit_gaussians(image, background, blind, settings.fit, ncores=ncores)
-    if settings.psf.psf_vary_do and psf is None:
-        psf = _measured_psf(detection, blind, fit)
-    if settings.wavelets.atrous_do:
-        announce("wavelets")
-        fit = search_wavelet_scales(image, background, fit, settings.wavelets, ncores=ncores)
     stokes = stokes_planes(image, background) if settings.polarisation.polarisation_do else {}
-    if stokes and settings.polarisation.pi_fit and not islands.are_forced:
-        fit = with_polarised_sources(image, background, stokes, fit, settings.polarisation)
-    if psf:
-        components = with_psf_point_fluxes(image, background, fit.components, psf, ncores)
-        fit = replace(fit, components=components)
-    sources = group_gaussians(fit, background, settings.grouping, ncores=ncores)
+    fit, psf = _fit(detection, islands, psf, stokes, announce)
 
     announce("HeTu-v2")
-    instances = None
-    if backend:
-        instances = find_instances(image, fit.islands, ncores=ncores, backend=backend)
-    physical = associate_sources(
-        image, background, fit, sources, instances, decisions=decisions, ncores=ncores
-    )
+    rows = _associate(detection, fit, network(), decisions)
 
     diffuse = None
     if settings.diffuse.diffuse_do and not islands.are_forced:
-        from hetufinder.diffuse.sources import find_diffuse_sources
-
         announce("Oddity")
-        found = fit, sources, physical
-        diffuse = find_diffuse_sources(image, background, *found, settings.diffuse, ncores=ncores)
-        physical = diffuse.physical
+        diffuse = _diffuse_sources(detection, rows)
+        rows = rows._replace(physical=diffuse.physical)
 
-    scene = Scene(fit.islands.pixels, fit.components, sources.of_gaussian)
     forced = None
+    scene = Scene(fit.islands.pixels, fit.components, rows.sources.of_gaussian)
     if islands.are_forced:
-        forced = fit_positions(
-            image, background, islands, fit.components, sources.of_gaussian, psf, ncores
-        )
-        scene = scene_of(forced, islands.pixels, fit.islands.pixels, image.pixels)
-        blind_owner = physical.of_source[sources.of_gaussian]
-        fit = fit.at_positions(islands, forced)
-        sources = group_gaussians(fit, background, ncores=ncores)
-        physical = physical_at_positions(forced, islands.pixels, sources, physical, blind_owner)
-
-    # The stages above turn pixels into flux with the restoring beam, so the PSF replaces it last.
+        rows, forced, scene = _at_positions(detection, islands, rows, psf)
     if psf:
-        fit = replace(fit, components=seen_through(psf, fit.components))
-        is_summed = sources.code == "M"
-        sources = replace(sources, components=seen_through(psf, sources.components, is_summed))
-        physical = replace(physical, components=seen_through(psf, physical.components))
+        rows = _with_psf_for_beam(rows, psf)
 
     announce("spectra")
+    fit = rows.fit
     statistics = IslandStatistics(image, background, fit.islands.pixels)
     measurement = Measurement(
         image=image,
         islands=statistics,
         gaussians=fit.components,
-        sources=sources,
-        physical=physical,
+        sources=rows.sources,
+        physical=rows.physical,
         grouping=settings.grouping,
         spectra=_spectra(image, background, scene, settings.spectra),
         polarisation=_polarisation(image, background, scene, stokes),
@@ -237,10 +218,94 @@ def _measure(
         measurement=measurement.in_pieces(fit.pieces),
         # The plane in units of the rms is as large as the image, and is needed no more.
         fit=replace(fit, islands=replace(fit.islands, snr=np.empty((0, 0)))),
-        grouped=sources,
+        grouped=rows.sources,
         polarised_intensity=polarised_intensity(stokes) if stokes else None,
         diffuse=diffuse,
         psf=psf,
+    )
+
+
+def _fit(
+    detection: Detection,
+    islands: Islands,
+    psf: PsfMap | None,
+    stokes: StokesPlanes,
+    announce: Progress,
+) -> tuple[FitResult, PsfMap | None]:
+    """Return all the Gaussians of a blind search, and the PSF if it was given or asked for."""
+    image = detection.image
+    settings = detection.settings
+    background = detection.background
+    ncores = detection.cores
+    # The user's positions are measured later, among the sources of a blind search.
+    blind = islands.above_threshold(image.geometry.beam_area_px) if islands.are_forced else islands
+    fit = fit_gaussians(image, background, blind, settings.fit, ncores=ncores)
+    if settings.psf.psf_vary_do and psf is None:
+        psf = _measured_psf(detection, blind, fit)
+    if settings.wavelets.atrous_do:
+        announce("wavelets")
+        fit = search_wavelet_scales(image, background, fit, settings.wavelets, ncores=ncores)
+    if stokes and settings.polarisation.pi_fit and not islands.are_forced:
+        fit = with_polarised_sources(image, background, stokes, fit, settings.polarisation)
+    if psf:
+        components = with_psf_point_fluxes(image, background, fit.components, psf, ncores)
+        fit = replace(fit, components=components)
+    return fit, psf
+
+
+def _associate(
+    detection: Detection, fit: FitResult, backend: Backend | None, decisions: LinkDecisions | None
+) -> _Rows:
+    """Group the Gaussians into sources, and join those into physical sources."""
+    image = detection.image
+    background = detection.background
+    ncores = detection.cores
+    sources = group_gaussians(fit, background, detection.settings.grouping, ncores=ncores)
+    instances = None
+    if backend:
+        instances = find_instances(image, fit.islands, ncores=ncores, backend=backend)
+    physical = associate_sources(
+        image, background, fit, sources, instances, decisions=decisions, ncores=ncores
+    )
+    return _Rows(fit, sources, physical)
+
+
+def _diffuse_sources(detection: Detection, rows: _Rows) -> DiffuseSources:
+    from hetufinder.diffuse.sources import find_diffuse_sources  # it needs SciPy
+
+    settings = detection.settings.diffuse
+    return find_diffuse_sources(
+        detection.image, detection.background, *rows, settings, ncores=detection.cores
+    )
+
+
+def _at_positions(
+    detection: Detection, circles: Islands, blind: _Rows, psf: PsfMap | None
+) -> tuple[_Rows, ForcedFit, Scene]:
+    """Return a row for each of the user's positions, in place of the rows of a blind search."""
+    image = detection.image
+    background = detection.background
+    ncores = detection.cores
+    of_gaussian = blind.sources.of_gaussian
+    forced = fit_positions(
+        image, background, circles, blind.fit.components, of_gaussian, psf, ncores
+    )
+    scene = scene_of(forced, circles.pixels, blind.fit.islands.pixels, image.pixels)
+    fit = blind.fit.at_positions(circles, forced)
+    sources = group_gaussians(fit, background, ncores=ncores)
+    owner = blind.physical.of_source[of_gaussian]
+    physical = physical_at_positions(forced, circles.pixels, sources, blind.physical, owner)
+    return _Rows(fit, sources, physical), forced, scene
+
+
+def _with_psf_for_beam(rows: _Rows, psf: PsfMap) -> _Rows:
+    """Replace each row's beam. That comes last, since the stages count flux in restoring beams."""
+    fit, sources, physical = rows
+    is_summed = sources.code == "M"
+    return _Rows(
+        replace(fit, components=seen_through(psf, fit.components)),
+        replace(sources, components=seen_through(psf, sources.components, is_summed)),
+        replace(physical, components=seen_through(psf, physical.components)),
     )
 
 

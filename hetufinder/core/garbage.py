@@ -1,0 +1,28 @@
+"""Sparing Python's garbage collector the objects of libraries, which are never garbage."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_FROZEN_BY_PYTHON = 1000  # at most; more than this have been frozen by the caller, and stay so
+
+
+@contextmanager
+def importing_libraries() -> Iterator[None]:
+    """Collect no garbage in this block, and then count all objects as old.
+
+    Imports make over 100,000 objects. Searching those as they are made, and again as they age,
+    would take a fifth of a small run. Old objects are still collected, only less often.
+    """
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if gc.get_freeze_count() < _FROZEN_BY_PYTHON:
+            gc.freeze()
+            gc.unfreeze()  # into the oldest generation
+        if was_collecting:
+            gc.enable()
