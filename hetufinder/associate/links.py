@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from hetufinder.associate.prior import (
     pair_terms,
     prior_log_odds,
 )
+from hetufinder.associate.triples import alignments
 from hetufinder.core.arrays import Array, Flags, Floats, Ints
 from hetufinder.core.threads import in_slices
 from hetufinder.network.calibration import Calibration, Terms, weighted_sum
@@ -24,10 +25,13 @@ from hetufinder.segment.closeups import pair_closeups
 from hetufinder.segment.resampling import NetworkInput
 
 _PLAUSIBLE_LOG_ODDS = -2.5  # a pair with a lower prior is looked at only if the image suggests it
-_DOUBTFUL_LOG_ODDS = 4.0  # a pair whose log odds are nearer to 0 is also judged in mirror image
+# Below these priors a close-up makes a join of under one bridged pair in 2,000, so none is made.
+_HOPELESS_LOG_ODDS = -5.0
+_HOPELESS_COMPACT_LOG_ODDS = -4.0
+_DOUBTFUL_LOG_ODDS = 3.0  # a link whose log odds are nearer to 0 is also judged in mirror image
 _SUBSTANTIAL_RATIO = 3.0  # the least likelihood ratio that counts as evidence
 _TYPICAL_BEAMS = 4.0  # only the zero point of a logarithm
-_BATCH_SIZE = 128
+_BATCH_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class LinkFeatures:
     geometry: PairGeometry
     closeup_log_odds: Floats  # as the network gives them
     instance_score: Floats  # of the detector's instance that claims both footprints; 0 if none does
+    alignment: Floats  # with a third footprint, as `alignments` gives it
+    share_island: Flags
 
 
 def probability_of(log_odds: Floats) -> Floats:
@@ -73,31 +79,29 @@ def candidate_pairs(
 ) -> Ints:
     """Return (n, 2) footprints that may be one source, with the higher peak first.
 
-    A pair is a candidate if such pairs are often physical, if one instance claims both footprints,
-    or if emission may bridge them.
+    A pair is a candidate if such pairs are often physical, if a third footprint is in line with
+    it, if one instance claims both footprints, or if emission may bridge them.
     """
     near = near_pairs(footprints)
-    prior = prior_log_odds(pair_geometry(footprints, near), calibration.real_pairs)
-    is_candidate = prior > _PLAUSIBLE_LOG_ODDS
+    geometry = pair_geometry(footprints, near)
+    prior = prior_log_odds(geometry, calibration.real_pairs)
+    is_candidate = prior + alignments(footprints, near, near) > _PLAUSIBLE_LOG_ODDS
     is_candidate |= _shared_instance(match.instance_id, near) >= 0
-    is_candidate |= may_be_bridged(network_input, *footprints.position[near.T])
+    hopeless = np.where(geometry.are_compact, _HOPELESS_COMPACT_LOG_ODDS, _HOPELESS_LOG_ODDS)
+    is_open = ~is_candidate & (prior > hopeless)
+    is_candidate[is_open] = may_be_bridged(network_input, *footprints.position[near[is_open].T])
     claimed = _claimed_pairs(footprints, match.instance_id)
     return higher_peak_first(footprints, np.concatenate([near[is_candidate], claimed]))
 
 
 def _closeup_log_odds(
-    network_input: NetworkInput, positions: Array, backend: Backend, cores: int
+    network_input: NetworkInput, positions: Array, backend: Backend, cores: int, *, mirrored: bool
 ) -> Floats:
     """Return the network's log odds that each pair of ``positions`` (n, 2) is one source."""
 
     def judge_batch(start: int, stop: int) -> Floats:
         closeups = pair_closeups(network_input, *positions[start:stop].T)
-        log_odds = backend.links(closeups)
-        is_doubtful = np.abs(log_odds) < _DOUBTFUL_LOG_ODDS
-        if is_doubtful.any():
-            mirrored = closeups[is_doubtful, :, ::-1].copy()
-            log_odds[is_doubtful] = (log_odds[is_doubtful] + backend.links(mirrored)) / 2
-        return log_odds
+        return backend.links(closeups[:, :, ::-1].copy() if mirrored else closeups)
 
     batches = in_slices(judge_batch, len(positions), cores, step=_BATCH_SIZE)
     return np.concatenate([[], *batches])
@@ -112,14 +116,23 @@ def link_features(
     cores: int,
 ) -> LinkFeatures:
     """Return what the catalogue, the detector and a close-up say of each pair."""
-    return LinkFeatures(
+    positions = footprints.position[pairs]
+    closeup = _closeup_log_odds(network_input, positions, backend, cores, mirrored=False)
+    features = LinkFeatures(
         pairs=pairs,
         geometry=pair_geometry(footprints, pairs),
-        closeup_log_odds=_closeup_log_odds(
-            network_input, footprints.position[pairs], backend, cores
-        ),
+        closeup_log_odds=closeup,
         instance_score=match.classes.sum(axis=1)[_shared_instance(match.instance_id, pairs)],
+        alignment=alignments(footprints, near_pairs(footprints), pairs),
+        share_island=np.equal(*footprints.island[pairs.T]),
     )
+    log_odds = link_probabilities(features, backend.calibration).log_odds
+    is_doubtful = np.abs(log_odds) < _DOUBTFUL_LOG_ODDS
+    in_mirror = closeup.copy()
+    in_mirror[is_doubtful] = _closeup_log_odds(
+        network_input, positions[is_doubtful], backend, cores, mirrored=True
+    )
+    return replace(features, closeup_log_odds=(closeup + in_mirror) / 2)
 
 
 def training_pair_terms(geometry: PairGeometry) -> Terms:
@@ -147,6 +160,8 @@ def evidence_terms(features: LinkFeatures, calibration: Calibration) -> Terms:
         "closeup": features.closeup_log_odds - in_training,
         "instance": features.instance_score,
         "no_instance": 1 - features.instance_score,
+        "alignment": features.alignment,
+        "share_island": features.share_island,
         "depth": depth,
         "depth_by_separation": depth * np.log(geometry.separation_beams / _TYPICAL_BEAMS),
     }
@@ -170,9 +185,9 @@ class Links:
 
     @property
     def are_bare(self) -> Flags:
-        """Whether each pair is two compact sources in which the network sees little else."""
-        has_evidence = self.log_odds - self.prior_log_odds > np.log(_SUBSTANTIAL_RATIO)
-        return self.features.geometry.are_compact & ~has_evidence
+        """Whether each pair is two compact sources, with no bridge, tail or third part to show."""
+        evidence = np.maximum(self.log_odds - self.prior_log_odds, self.features.alignment)
+        return self.features.geometry.are_compact & (evidence <= np.log(_SUBSTANTIAL_RATIO))
 
     def likelier_than(self, limit: float, calibration: Calibration) -> Flags:
         """Return which links pass a limit.

@@ -8,7 +8,7 @@ from hetufinder.associate.footprints import Footprints
 from hetufinder.core.arrays import Array, Flags, Floats, Ints
 from hetufinder.network.interface import BEAM_PX
 from hetufinder.segment.resampling import NetworkInput
-from hetufinder.sky.neighbours import distinct, neighbours
+from hetufinder.sky.neighbours import distinct, neighbours, pair_keys
 
 REACH_PX = 64  # beyond it, only large footprints have partners
 _MAX_NEIGHBOURS = 10  # of each footprint, which bounds the work in a crowded field
@@ -45,8 +45,7 @@ def higher_peak_first(footprints: Footprints, pairs: Ints) -> Ints:
 
 def rows_of_pairs(pairs: Ints, wanted: Ints) -> Ints:
     """Return the row of each ``wanted`` pair in ``pairs``, which are from `higher_peak_first`."""
-    keys, wanted_keys = (np.sort(some, axis=1) @ [2**32, 1] for some in (pairs, wanted))
-    return np.searchsorted(keys, wanted_keys)
+    return np.searchsorted(pair_keys(*pairs.T), pair_keys(*wanted.T))
 
 
 def near_pairs(footprints: Footprints) -> Ints:

@@ -7,25 +7,13 @@ exhaust and which would make the result depend on the tile. Here every box above
 from __future__ import annotations
 
 import math
-import warnings
-from pathlib import Path
 
-import onnx
 import torch
 from detectron2.structures import Boxes
 from torch import Tensor, nn
 from torchvision.ops import nms
 
-from hetufinder.core.files import atomic_write
-from hetufinder.network.calibration import Calibration
-from hetufinder.network.interface import (
-    INPUTS,
-    OUTPUTS,
-    PAIR_SHAPE,
-    SEARCH_CELL_PX,
-    SMALL_PX,
-    SOURCE_SHAPE,
-)
+from hetufinder.network.interface import REFINED_PX, SEARCH_CELL_PX, SMALL_PX
 from hetufinder.network.lessons import longer_side
 from hetufinder.network.model import HetuV2
 from hetufinder.sky.classes import COMPACT
@@ -118,38 +106,17 @@ class Inference(nn.Module):
         kept = likely[nms(boxes[likely], classes[likely].sum(dim=1), _SOURCE_OVERLAP)]
         boxes, classes = boxes[kept], classes[kept]
 
-        # The dummy row counts as extended, so both mask heads always have a box to work on.
+        # The dummy row counts as extended and large, so both mask heads always have a box.
+        tile_boxes = boxes / self.model.config.zoom
         is_extended = _with_dummy_row(classes).argmax(dim=1) != COMPACT
+        is_large = torch.cat([is_extended[:1], longer_side(tile_boxes) > REFINED_PX])
+        is_refined = is_extended & (is_large | all_masks)
         outlined = torch.nonzero(is_extended | all_masks)[:, 0]
         padded = _with_dummy_row(boxes)[outlined]
         pooled, logits = heads.coarse_masks(features, [padded])
         coarse = logits.sigmoid()
-        extended = torch.nonzero(is_extended[outlined])[:, 0]
+        refined = torch.nonzero(is_refined[outlined])[:, 0]
         fine = heads.transfiner(
-            heads.box_features(features, [padded[extended]]), pooled[extended], coarse[extended]
+            heads.box_features(features, [padded[refined]]), pooled[refined], coarse[refined]
         )
-        return boxes / self.model.config.zoom, classes, coarse[1:, 0], fine[1:]
-
-
-def export_onnx(model: HetuV2, calibration: Calibration, path: Path) -> None:
-    """Write the network as an ONNX file, with its tile sizes and calibration in the metadata."""
-    axes = {name: {0: f"{name}_rows", 1: f"{name}_columns"} for name in INPUTS[:2]}
-    axes |= {name: {0: f"{name}_count"} for name in (*INPUTS[3:], *OUTPUTS)}
-    tile = torch.zeros(64, 96), torch.ones(16, 24, dtype=torch.bool), torch.tensor(True)
-    with atomic_write(path) as draft, warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(
-            Inference(model).eval(),
-            (*tile, torch.zeros(2, *PAIR_SHAPE), torch.zeros(3, *SOURCE_SHAPE)),
-            str(draft),
-            input_names=list(INPUTS),
-            output_names=list(OUTPUTS),
-            dynamic_axes=axes,
-            opset_version=17,
-            dynamo=False,
-        )
-        exported = onnx.load(draft, format="protobuf")
-        tiling = {"core_px": str(model.config.core_px), "halo_px": str(model.config.halo_px)}
-        onnx.helper.set_model_props(exported, tiling | {"calibration": calibration.to_json()})
-        for node in exported.graph.node:
-            node.doc_string = ""  # it would hold the paths of this machine
-        draft.write_bytes(exported.SerializeToString())
+        return tile_boxes, classes, coarse[1:, 0], fine[1:]

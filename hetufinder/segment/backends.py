@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 SHIPPED_MODEL = Path(__file__).with_name("hetu-small.onnx")
 SHIPPED_CHECKPOINT = SHIPPED_MODEL.with_suffix(".pt")
 
-# The detector and the close-up heads are one graph, so an unused part gets the smallest input.
+# The detector and the close-up heads are one graph, so an unused part gets a small, blank input.
 _NO_TILE = (
     np.zeros((STRIDE, STRIDE), np.float32),
     np.zeros((STRIDE // SEARCH_CELL_PX,) * 2, bool),
@@ -93,8 +93,9 @@ def _onnx_backend(path: Path, device: str) -> Backend:
     provider = f"{device.upper()}ExecutionProvider"
     if provider not in onnxruntime.get_available_providers():
         raise InputError(f"hetu_device={device!r} needs onnxruntime-gpu in place of onnxruntime.")
-    # From bytes, so that a model cannot name other files as its data.
-    session = onnxruntime.InferenceSession(path.read_bytes(), settings, [provider])
+    # A user's model is given as bytes, so that it cannot name other files as its data.
+    model = str(path) if path == SHIPPED_MODEL else path.read_bytes()
+    session = onnxruntime.InferenceSession(model, settings, [provider])
     if provider not in session.get_providers():
         raise InputError("onnxruntime found no working GPU. Use hetu_device='cpu'.")
     if tuple(output.name for output in session.get_outputs()) != OUTPUTS:

@@ -155,30 +155,17 @@ def _cubic_weights(t: np.float32) -> tuple[np.float32, np.float32, np.float32, n
 
 
 @subkernel
-def _add_row(flat: Floats, corners: Array, x: Floats, y: Floats, n: int, line: Floats) -> None:
-    """Add to ``line`` the term from row ``n`` of the 4x4 pixels around each point.
-
-    ``corners`` index each row's first pixel in ``flat``, and ``x`` and ``y`` are the fractional
-    parts of the points. The samples are gathered first, so that the arithmetic vectorises.
-    """
-    samples = np.empty(4 * len(line), np.float32)
-    for u in range(len(line)):
-        for k in range(4):
-            samples[4 * u + k] = flat[corners[u] + np.uint64(k)]
-    for u in range(len(line)):
-        a, b, c, d = _cubic_weights(x[u])
-        e, f, g, h = _cubic_weights(y[u])
-        at = 4 * u
-        along = a * samples[at] + b * samples[at + 1] + c * samples[at + 2] + d * samples[at + 3]
-        if n == 0:
-            row_weight = e
-        elif n == 1:
-            row_weight = f
-        elif n == 2:
-            row_weight = g
-        else:
-            row_weight = h
-        line[u] += along * row_weight
+def _cubic(flat: Floats, corner: int, columns: int, x: np.float32, y: np.float32) -> np.float32:
+    """Return the value among the 4x4 pixels from ``flat[corner]``, at fractions ``x`` and ``y``."""
+    a, b, c, d = _cubic_weights(x)
+    total = np.float32(0)
+    at = np.uint64(corner)  # an unsigned index needs no test for counting from the end
+    for weight in _cubic_weights(y):
+        left = a * flat[at] + b * flat[at + np.uint64(1)]
+        right = c * flat[at + np.uint64(2)] + d * flat[at + np.uint64(3)]
+        total += weight * (left + right)
+        at += np.uint64(columns)
+    return total
 
 
 @kernel
@@ -190,32 +177,20 @@ def _resample(
     Nothing is smoothed first, because the beam has already removed the detail that could alias.
     """
     rows, columns = plane.shape
-    height, width = patches.shape[1:]
-    corners = np.empty(width, np.uint64)
-    fraction_x = np.empty(width, np.float32)
-    fraction_y = np.empty(width, np.float32)
-    for row in range(len(patches) * height):
-        patch, v = divmod(row, height)
-        affine = to_image[patch]
-        steps = along[patch]
-        line = patches[patch, v]
-        dx, dy = affine[0, 0], affine[1, 0]
-        x0 = affine[0, 1] * across[patch, v] + affine[0, 2]
-        y0 = affine[1, 1] * across[patch, v] + affine[1, 2]
-        for u in range(width):
-            x, y = x0 + dx * steps[u], y0 + dy * steps[u]
-            i, j = np.floor(x), np.floor(y)
-            inside = (i >= 1) & (i < columns - 2) & (j >= 1) & (j < rows - 2)
-            corners[u] = (j - 1) * columns + i - 1 if inside else 0.0
-            fraction_x[u] = x - i
-            fraction_y[u] = y - j
-            line[u] = 0.0 if inside else np.nan
-        if min(rows, columns) >= 4:
-            for n in range(4):
-                _add_row(plane.ravel()[n * columns :], corners, fraction_x, fraction_y, n, line)
-        for u in range(width):
-            if math.isnan(line[u]):  # beside a blank or the edge, take the nearest pixel
-                x, y = x0 + dx * steps[u], y0 + dy * steps[u]
-                inside = -0.5 < x < columns - 0.5 and -0.5 < y < rows - 0.5
-                value = plane[int(y + 0.5), int(x + 0.5)] if inside else 0.0
-                line[u] = 0.0 if math.isnan(value) else value
+    flat = plane.ravel()
+    for n in range(len(patches)):
+        for v in range(patches.shape[1]):
+            x0 = to_image[n, 0, 1] * across[n, v] + to_image[n, 0, 2]
+            y0 = to_image[n, 1, 1] * across[n, v] + to_image[n, 1, 2]
+            for u in range(patches.shape[2]):
+                x = x0 + to_image[n, 0, 0] * along[n, u]
+                y = y0 + to_image[n, 1, 0] * along[n, u]
+                value = np.float32(np.nan)
+                if 1 <= x < columns - 2 and 1 <= y < rows - 2:
+                    i = int(x)
+                    j = int(y)
+                    corner = (j - 1) * columns + i - 1
+                    value = _cubic(flat, corner, columns, np.float32(x - i), np.float32(y - j))
+                if math.isnan(value) and -0.5 < x < columns - 0.5 and -0.5 < y < rows - 0.5:
+                    value = plane[int(y + 0.5), int(x + 0.5)]  # beside a blank or the edge
+                patches[n, v, u] = 0 if math.isnan(value) else value

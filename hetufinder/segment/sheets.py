@@ -23,7 +23,7 @@ _CELL_PX = 8  # emission is gathered into cells of this side before it is groupe
 _GROUPING_PX = 44  # emission that is nearer than this shares a window
 _MARGIN_PX = 20  # the least sky around a window's emission
 _SHEET_COLUMNS = 1024
-_SHEET_ROWS = 384
+_SHEET_ROWS = 192  # unless one window is taller
 
 
 class Windows(NamedTuple):
@@ -80,6 +80,9 @@ def detect_in_windows(
 ) -> list[Instance]:
     """Return the instances in the wanted windows. ``emission`` is their pixels' (n, 2) x and y."""
 
+    by_window = np.argsort(windows.of_pixel, kind="stable")
+    in_window = np.split(emission[by_window], np.cumsum(np.bincount(windows.of_pixel))[:-1])
+
     def run_sheet(places: dict[int, tuple[int, int]]) -> list[Instance]:
         members = np.array(list(places))
         low = np.array(list(places.values()))
@@ -89,16 +92,16 @@ def detect_in_windows(
         for window, (x0, y0), (x1, y1) in zip(members, low, high, strict=True):
             left, bottom = windows.corner[window]
             sheet[y0:y1, x0:x1] = network_input.tile(left, bottom, x1 - x0, y1 - y0)
-        to_sky = np.zeros_like(windows.corner)
-        to_sky[members] = windows.corner[members] - low
-        is_on_sheet = np.isin(windows.of_pixel, members)
-        points = emission[is_on_sheet] - to_sky[windows.of_pixel[is_on_sheet]]
+        to_sky = windows.corner[members] - low
+        points = np.concatenate(
+            [in_window[window] - shift for window, shift in zip(members, to_sky, strict=True)]
+        )
 
         found = []
         for one in instances_in(sheet, cells_near(points.T, extent), backend):
             holds_it = np.all((low - 1 <= one.box[:2]) & (one.box[2:] <= high), axis=1)
             if holds_it.any():  # a box across two windows is of no source
-                found.append(replace(one, box=one.box + np.tile(to_sky[members[holds_it][0]], 2)))
+                found.append(replace(one, box=one.box + np.tile(to_sky[holds_it][0], 2)))
         return found
 
     sheets = _pack(windows.sides, np.flatnonzero(is_wanted))

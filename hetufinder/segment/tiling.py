@@ -8,24 +8,28 @@ the one tile whose core holds its centre.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import compress, pairwise, product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hetufinder.core.arrays import Array, Flags, Floats
+from hetufinder.core.arrays import Array, Flags, Floats, Ints
 from hetufinder.core.threads import in_threads
-from hetufinder.network.interface import SEARCH_CELL_PX, SMALL_PX, STRIDE
+from hetufinder.network.interface import REFINED_PX, SEARCH_CELL_PX, SMALL_PX, STRIDE
 from hetufinder.segment.backends import Backend
 from hetufinder.segment.resampling import DownsampledInput, NetworkInput
 from hetufinder.sky.classes import COMPACT
 from hetufinder.sky.pixel_sets import PixelSets
 
 _MIN_GIANT_PX = 45  # in a downsampled pass; the next finer pass sees three times this length
+_GIANT_CORE_PX = 384
 _MIN_GIANT_SCORE = 0.5
 _MIN_SPANNED_FRACTION = 0.6  # of a giant's box, that large islands must span
 _MIN_LOBE_AREA_PX = 600  # of an island that may belong to a giant, in the network's pixels
+_MOST_CELLS = 1500  # of the search mask, that hold emission in one core
+_LEAST_SPLIT_PX = 256  # smaller cores would be mostly halo
 _OVAL = (np.hypot(*np.mgrid[-5.5:6, -5.5:6]) < 5.5).astype(np.float32)
 
 
@@ -56,6 +60,22 @@ def _core_ranges(size: tuple[int, int], core_px: int) -> list[list[tuple[int, in
     ]
 
 
+def _uncrowded(low: Ints, high: Ints, emission: Floats) -> Iterator[tuple[Ints, Ints]]:
+    """Yield a core's corners, or those of its halves if it holds too much of ``emission`` (2, n).
+
+    The detector's memory grows with the number of sources that it sees at once.
+    """
+    emission = emission[:, np.all((emission >= low[:, None]) & (emission < high[:, None]), axis=0)]
+    x, y = emission // SEARCH_CELL_PX
+    sides = high - low
+    if sides.max() < _LEAST_SPLIT_PX or len(np.unique(x + 1j * y)) <= _MOST_CELLS:
+        yield low, high
+        return
+    half = np.where(np.arange(2) == sides.argmax(), sides // (2 * STRIDE) * STRIDE, 0)
+    yield from _uncrowded(low, np.where(half, low + half, high), emission)
+    yield from _uncrowded(low + half, high, emission)
+
+
 def cells_near(points: Array, extent: Array) -> Flags:
     """Return which of a tile's cells hold one of ``points`` (2, n), or touch a cell that does."""
     columns, rows = extent // SEARCH_CELL_PX
@@ -76,14 +96,20 @@ def instances_in(
     """Return the instances in one tile, with ``origin`` added to their boxes.
 
     The mask of a compact source is only used to match it to a fitted source, and an ellipse inside
-    its box is enough for that. With ``all_masks`` the network outlines compact sources too, which
-    takes a quarter longer.
+    its box is enough for that. A small source's coarse mask is already finer than the beam, so it
+    is not refined. ``all_masks`` turns both of these shortcuts off.
     """
     boxes, classes, coarse, refined = backend.run(tile, search_mask, all_masks=all_masks)
-    masks = list(coarse) if all_masks else [_OVAL] * len(boxes)
-    for n, mask in zip(np.flatnonzero(classes.argmax(axis=1) != COMPACT), refined, strict=True):
-        masks[n] = mask
-    return list(map(Instance, boxes + np.tile(origin, 2) - 0.5, classes, masks))
+    is_extended = classes.argmax(axis=1) != COMPACT
+    is_refined = is_extended.copy()
+    if len(refined) < np.count_nonzero(is_extended):
+        is_refined &= (boxes[:, 2:] - boxes[:, :2]).max(axis=1) > REFINED_PX
+    masks = [_OVAL] * len(boxes)
+    for has_mask, made in ((is_extended | all_masks, coarse), (is_refined, refined)):
+        # A copy, since the runtime's own array would keep its whole block of memory in use.
+        for n, mask in zip(np.flatnonzero(has_mask), made.copy(), strict=True):
+            masks[n] = mask
+    return list(map(Instance, boxes + np.tile(origin, 2) - 0.5, classes.copy(), masks))
 
 
 def detect_instances(
@@ -103,8 +129,8 @@ def detect_instances(
     halo = backend.halo_px
     limits = np.array([x_ranges[-1][1], y_ranges[-1][1]])
 
-    def run_tile(core: tuple[tuple[int, int], tuple[int, int]]) -> list[Instance]:
-        low, high = np.array(core[::-1]).T
+    def run_tile(core: tuple[Ints, Ints]) -> list[Instance]:
+        low, high = core
         near = (x >= low[0] - halo) & (x < high[0] + halo)
         near &= (y >= low[1] - halo) & (y < high[1] + halo)
         if not near.any():
@@ -123,9 +149,11 @@ def detect_instances(
         centres = corners.mean(axis=1).clip(0, limits - 1)
         return list(compress(found, np.all((centres >= low) & (centres < high), axis=1)))
 
-    return [
-        one for tile in in_threads(run_tile, product(y_ranges, x_ranges), cores) for one in tile
-    ]
+    all_emission = np.array([x, y])
+    tile_cores: list[tuple[Ints, Ints]] = []
+    for (y0, y1), (x0, x1) in product(y_ranges, x_ranges):
+        tile_cores += _uncrowded(np.array([x0, y0]), np.array([x1, y1]), all_emission)
+    return [one for tile in in_threads(run_tile, tile_cores, cores) for one in tile]
 
 
 def find_large_instances(
@@ -138,6 +166,9 @@ def find_large_instances(
     """
     large = islands.select(islands.areas * np.linalg.det(network_input.matrix) > _MIN_LOBE_AREA_PX)
     x, y = network_input.from_image(large.x, large.y)
+
+    # Such islands are few and far apart, so small tiles skip most of the sky between them.
+    backend = replace(backend, core_px=min(backend.core_px, _GIANT_CORE_PX))
 
     def search(shrink: int) -> list[Instance]:
         coarse = DownsampledInput(network_input, shrink)

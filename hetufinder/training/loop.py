@@ -27,7 +27,7 @@ from hetufinder.core.errors import InputError
 from hetufinder.core.threads import cores_for
 from hetufinder.network.calibration import Weights
 from hetufinder.network.checkpoint import save_checkpoint
-from hetufinder.network.inference import export_onnx
+from hetufinder.network.export import export_onnx
 from hetufinder.network.model import HetuV2
 from hetufinder.segment.backends import stored_calibration, torch_backend
 from hetufinder.training.batches import Batches

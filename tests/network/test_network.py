@@ -38,7 +38,7 @@ TILES = {
 @pytest.fixture(scope="module")
 def fresh_export(tmp_path_factory):
     from hetufinder.network.checkpoint import load_checkpoint
-    from hetufinder.network.inference import export_onnx
+    from hetufinder.network.export import export_onnx
 
     path = tmp_path_factory.mktemp("x") / "m.onnx"
     export_onnx(load_checkpoint(SHIPPED_CHECKPOINT)[0], load_backend(None).calibration, path)
