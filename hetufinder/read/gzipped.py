@@ -9,6 +9,8 @@ import gzip
 import io
 import math
 import re
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,7 +54,7 @@ def is_gzipped(path: Path) -> bool:
         return file.read(len(_GZIP_START)) == _GZIP_START
 
 
-def _read_header(stream: gzip.GzipFile) -> _Header | None:
+def _read_header(stream: io.BufferedIOBase) -> _Header | None:
     """Return the next header, or None if what follows does not begin like one."""
     block = stream.read(_BLOCK_BYTES)
     if not block.startswith((b"SIMPLE", b"XTENSION")):
@@ -69,6 +71,16 @@ def _read_header(stream: gzip.GzipFile) -> _Header | None:
                 sizes.setdefault(card[1].decode(), int(card[2]))
         block = stream.read(_BLOCK_BYTES)
     raise EOFError("a header has no END card")
+
+
+def image_bytes(path: Path) -> float:
+    """Return the size of a FITS file's primary image, gzipped or not. It is infinite if unknown."""
+    with suppress(OSError, EOFError, KeyError, zlib.error):
+        with gzip.GzipFile(path) if is_gzipped(path) else path.open("rb") as stream:
+            header = _read_header(stream)
+        if header and header.is_image:
+            return header.data_bytes
+    return math.inf
 
 
 def _copy(stream: gzip.GzipFile, count: int, target: io.BytesIO | None) -> None:

@@ -23,6 +23,7 @@ from hetufinder.sky.gaussians import area_of, ellipse_of, transformed
 _BEAM_RANGE_PX = (0.8, 1000.0)
 _STEP_PX = 0.5
 _FAR_FROM_POLE_DEG = 15
+_J2000 = FK5()
 _ROUND = np.array([1.0, 0.0, 1.0])
 
 
@@ -67,7 +68,7 @@ class Geometry:
     def native_frame(self) -> BaseCoordinateFrame:
         """The frame of the image's own axes, which is equatorial or Galactic."""
         if self.wcs is None:
-            return FK5()
+            return _J2000
         try:
             if self.wcs.wcs.lngtyp not in ("RA", "GLON"):
                 raise ValueError(self.wcs.wcs.lngtyp)
@@ -84,9 +85,9 @@ class Geometry:
         """The frame of RA and Dec: the image's own if that is equatorial, else J2000."""
         native = self.native_frame
         keep = isinstance(native, ICRS) or (isinstance(native, FK4 | FK5) and not self.force_j2000)
-        return native if keep else FK5()
+        return native if keep else _J2000
 
-    @property
+    @cached_property
     def equinox(self) -> float:
         if isinstance(self.frame, ICRS):
             return 2000.0
@@ -94,7 +95,9 @@ class Geometry:
         return round(float(epoch.jyear if isinstance(self.frame, FK5) else epoch.byear), 3)
 
     def in_j2000(self) -> Geometry:
-        return replace(self, force_j2000=True)
+        """Return this geometry with RA and Dec in J2000."""
+        is_j2000 = isinstance(self.frame, ICRS) or self.frame.is_equivalent_frame(_J2000)
+        return self if is_j2000 else replace(self, force_j2000=True)
 
     def to_sky(self, x: ArrayLike, y: ArrayLike, *, native: bool = False) -> tuple[Floats, Floats]:
         """Return RA and Dec, or with ``native`` the image's own coordinates, in degrees."""
@@ -105,7 +108,7 @@ class Geometry:
 
     def from_native(self, lon_deg: Floats, lat_deg: Floats) -> tuple[Floats, Floats]:
         """Return RA and Dec in degrees, from the image's own longitude and latitude."""
-        if self.frame.is_equivalent_frame(self.native_frame):
+        if self.frame is self.native_frame or self.frame.is_equivalent_frame(self.native_frame):
             return lon_deg % 360, lat_deg
         here = SkyCoord(lon_deg, lat_deg, unit="deg", frame=self.native_frame)
         there = here.transform_to(self.frame, merge_attributes=False)  # or B1950 would stay B1950
@@ -185,11 +188,11 @@ class Geometry:
         shapes = self._sky_beam_in_pixels(x, y) + self.blur_px2 * _ROUND
         return np.ascontiguousarray(np.where(np.isnan(shapes), self.beam_px, shapes))
 
-    @property
+    @cached_property
     def beam_area_px(self) -> float:
         return float(area_of(self.beam_px))
 
-    @property
+    @cached_property
     def beam_major_px(self) -> float:
         return float(ellipse_of(self.beam_px)[0])
 

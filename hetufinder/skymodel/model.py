@@ -11,9 +11,12 @@ from hetufinder.core.jit import kernel
 from hetufinder.core.planes import copy_plane, for_bands, zeros_like
 from hetufinder.core.threads import in_slices
 from hetufinder.sky.gaussians import area_of, subtract, unit_kernel
+from hetufinder.sky.geometry import Geometry
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.psf import PsfMap
 from hetufinder.skymodel.deposit import deposit
+
+_SAME_BEAM_DEG = 0.005  # over this, a projection changes the beam by about one part in 10,000
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +101,14 @@ class SkyModel:
         return self.components.plane(self.size, self.beam, like)
 
 
+def _beams_by_cell(geometry: Geometry, x: Ints, y: Ints) -> Floats:
+    """Return the beam at many pixels. Those in one small cell of sky share their first one's."""
+    side_px = int(np.clip(np.nan_to_num(_SAME_BEAM_DEG / geometry.pixel_deg.max()), 1, 64))
+    cells = (y // side_px) * geometry.size[1] + x // side_px
+    _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
+    return geometry.beam_at(x[first], y[first])[cell]
+
+
 def subtract_restored_model(
     image: RadioImage, plane: Floats, psf: PsfMap | None, cores: int = 1
 ) -> Floats:
@@ -110,7 +121,7 @@ def subtract_restored_model(
     flux = plane[y, x]
     residual = copy_plane(image.pixels)
     if psf or not image.geometry.beam_is_in_pixels:
-        beams = image.geometry.beam_at(x, y)
+        beams = _beams_by_cell(image.geometry, x, y)
         shapes = psf.at(x, y) if psf else beams
         peaks = flux * area_of(beams) / area_of(shapes)
         return subtract(np.column_stack([peaks, x, y, shapes]), residual, cores=cores)

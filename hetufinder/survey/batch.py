@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -29,6 +29,7 @@ from hetufinder.output.writing import (
     table_product,
 )
 from hetufinder.pipeline.settings import Settings
+from hetufinder.read.gzipped import image_bytes
 from hetufinder.read.inputs import expand_inputs
 from hetufinder.survey.jobs import ImageJob, ImageRecord, model_hash, run_job
 from hetufinder.survey.merging import merged_catalogue
@@ -37,6 +38,9 @@ from hetufinder.survey.settings import BATCH_OPTIONS
 from hetufinder.survey.single import changed_options
 
 Outcome = ImageRecord | Exception
+
+_FEW_IMAGES = 12
+_FEW_BYTES = 2**23
 
 
 class BatchSummary(NamedTuple):
@@ -62,7 +66,6 @@ def batch_jobs(values: Values) -> list[ImageJob]:
         if BATCH_OPTIONS[name].input_file != "beside" and files[0].exists():
             absolute = tuple(str(file.absolute()) for file in files)
             shared[name] = absolute[0] if isinstance(shared[name], str) else absolute
-    shared["ncores"] = cores_for(settings.run.ncores) if len(paths) == 1 else 1
     model = model_hash(settings.network)
     jobs = []
     for path, name in unique_names(paths, base_name).items():
@@ -87,6 +90,24 @@ def _product_test(outdir: Path) -> Callable[[Path], bool]:
     return is_product
 
 
+def _are_quick(jobs: Sequence[ImageJob]) -> bool:
+    """Return whether the jobs would be done in this process before workers had even started."""
+    sizes = (image_bytes(Path(job.values["filename"])) for job in jobs)
+    return len(jobs) <= _FEW_IMAGES and sum(sizes) < _FEW_BYTES
+
+
+def _outcomes(
+    jobs: Sequence[ImageJob], values: Values
+) -> Generator[tuple[ImageJob, Outcome], None, None]:
+    """Run the jobs with one core each, or else in this process with all the cores for each."""
+    scheduler = values.get("scheduler")
+    cores = cores_for(values.get("ncores"))
+    workers = 1 if len(jobs) == 1 or _are_quick(jobs) else cores
+    cores_a_job = cores if workers == 1 and not scheduler else 1
+    jobs = [replace(job, values=job.values | {"ncores": cores_a_job}) for job in jobs]
+    return run_jobs(run_job, jobs, scheduler=scheduler, workers=workers)
+
+
 def run_batch(
     values: Values,
     progress: Callable[[int, int], object] | None = None,
@@ -104,11 +125,9 @@ def run_batch(
     waiting = [job for job in jobs if job.name not in outcomes]
     if waiting:  # the merged files would no longer be those of the images' folders
         replace(_plan(values, jobs, written_later, has_sources=False), products=[]).write(None)
-    workers = cores_for(values.get("ncores"))
     lost = None
     try:
-        finished = run_jobs(run_job, waiting, scheduler=values.get("scheduler"), workers=workers)
-        with closing(finished):
+        with closing(_outcomes(waiting, values)) as finished:
             for count, (job, outcome) in enumerate(finished, start=1):
                 outcomes[job.name] = outcome
                 if progress:

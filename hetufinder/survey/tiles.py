@@ -7,6 +7,7 @@ memory.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
@@ -23,6 +24,7 @@ from hetufinder.pipeline.run import Progress, run_stages
 from hetufinder.pipeline.settings import Settings
 from hetufinder.read.images import image_from_raw
 from hetufinder.read.planes import PlaneReader
+from hetufinder.read.raw import RawImage
 from hetufinder.read.readers import read_raw
 from hetufinder.read.settings import ReadSettings
 from hetufinder.segment.backends import Backend, load_backend
@@ -72,12 +74,17 @@ def find_in_tiles(
         return cast(Findings, run_stages(image, settings, progress, backend=backend))
 
 
+def _is_large(raw: RawImage, settings: ReadSettings) -> bool:
+    if math.prod(raw.data.shape) <= AUTOMATIC_TILES_PX:
+        return False
+    rows, columns = PlaneReader(raw, settings).window
+    return (rows.stop - rows.start) * (columns.stop - columns.start) > AUTOMATIC_TILES_PX
+
+
 def read_whole_or_tiled(settings: ReadSettings, spread: SpreadSettings, folder: Path) -> RadioImage:
     """Return an image, whose planes are kept in ``folder`` if it is to be worked on in tiles."""
     raw = read_raw(settings.path)
-    rows, columns = PlaneReader(raw, settings).window
-    is_large = (rows.stop - rows.start) * (columns.stop - columns.start) > AUTOMATIC_TILES_PX
-    if spread.tile_size or (spread.tile_size is None and is_large):
+    if spread.tile_size or (spread.tile_size is None and _is_large(raw, settings)):
         folder.mkdir(parents=True, exist_ok=True)
         return image_from_raw(raw, settings, Scratch(folder))
     if spread.scheduler:

@@ -1,8 +1,8 @@
-"""FITS binary tables. astropy's table class would take half of a batch of cutouts' time."""
+"""FITS binary tables and headers. astropy's classes would take half of a batch of cutouts' time."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,8 +19,9 @@ from hetufinder.output.catalogue import Catalogue
 from hetufinder.output.text import as_line
 from hetufinder.sky.image import RadioImage
 
+CREATOR = {"CREATOR": f"hetufinder {__version__}"}
 _FITS_BLOCK = 2880
-_EMPTY_PRIMARY = fits.PrimaryHDU().header.tostring().encode("ascii")
+_COMMENT_WIDTH = 72
 _MAX_COLUMNS = 999
 _MAX_PADDED_BYTES = 2**25
 
@@ -43,14 +44,29 @@ def _stored(values: Array, heap: bytearray) -> tuple[str, Array]:
     return f"PA({width})", places.astype(">i4").view("V8")[:, 0]
 
 
-@lru_cache(maxsize=4096)  # astropy takes longer to format the cards than the rows take to write
+@lru_cache(maxsize=8192, typed=True)  # astropy is slower to format cards than rows are to write
+def _card(key: str, value: Any) -> str:
+    """Return the text of one card. ``value`` may be a pair with its comment."""
+    return fits.Card(key, *value).image if isinstance(value, tuple) else fits.Card(key, value).image
+
+
+def card_text(cards: Mapping[str, Any]) -> str:
+    """Return the text of some cards. The value of COMMENT is a list of lines."""
+    texts = [_card(key, value) for key, value in cards.items() if key != "COMMENT"]
+    for line in map(as_line, cards.get("COMMENT", ())):
+        starts = range(0, len(line), _COMMENT_WIDTH)
+        texts += [f"COMMENT {line[at : at + _COMMENT_WIDTH]:<{_COMMENT_WIDTH}}" for at in starts]
+    return "".join(texts)
+
+
+@lru_cache(maxsize=4096)
 def _column_cards(number: int, name: str, form: str, unit: str) -> str:
     """Return the header's text for one column."""
     values = {"TTYPE": name, "TFORM": form, "TUNIT": unit}
     description = description_of(name)
     if description:
         values |= {"TUCD": description.ucd, "TCOMM": description.text}
-    return "".join(fits.Card(f"{key}{number}", text).image for key, text in values.items() if text)
+    return card_text({f"{key}{number}": text for key, text in values.items() if text})
 
 
 def write_fits_table(path: Path, table: Columns, cards: dict[str, Any]) -> None:
@@ -64,22 +80,25 @@ def write_fits_table(path: Path, table: Columns, cards: dict[str, Any]) -> None:
     rows = np.rec.fromarrays(cells)
     layout = {"XTENSION": "BINTABLE", "BITPIX": 8, "NAXIS": 2, "NAXIS1": rows.itemsize}
     layout |= {"NAXIS2": len(rows), "PCOUNT": len(heap), "GCOUNT": 1, "TFIELDS": len(forms)}
-    text = fits.Header(layout).tostring(endcard=False, padding=False)
+    text = card_text(layout)
     for number, (name, form) in enumerate(zip(table.columns, forms, strict=True), start=1):
         text += _column_cards(number, name, form, table.units[name])
-    header = fits.Header()
-    header.update({key: value for key, value in cards.items() if key != "COMMENT"})
-    header["CREATOR"] = f"hetufinder {__version__}"
-    for comment in cards.get("COMMENT", ()):
-        header.append(("COMMENT", comment), end=True)
+    text += card_text(cards | CREATOR)
     with path.open("wb") as file:
-        file.write(_EMPTY_PRIMARY)
-        write_hdu(file, text + header.tostring(padding=False), [rows.tobytes(), heap])
+        write_hdu(file, card_text(primary_layout(()) | {"EXTEND": True}), [])
+        write_hdu(file, text, [rows.tobytes(), heap])
 
 
-def write_hdu(file: BinaryIO, header: str, data: Iterable[Any]) -> None:
-    """Write a header's text and blocks of bytes. Unlike astropy, this names a full disk."""
-    file.write(header.encode("ascii") + b" " * (-len(header) % _FITS_BLOCK))
+def primary_layout(shape: tuple[int, ...]) -> dict[str, Any]:
+    """Return the cards that open a file whose first array is float32 and has this shape."""
+    lengths = {f"NAXIS{n}": length for n, length in enumerate(shape[::-1], start=1)}
+    return {"SIMPLE": True, "BITPIX": -32 if shape else 8, "NAXIS": len(shape), **lengths}
+
+
+def write_hdu(file: BinaryIO, cards: str, data: Iterable[Any]) -> None:
+    """Write the text of some cards, and blocks of bytes. Unlike astropy, this names a full disk."""
+    header = (cards + "END").encode("ascii")
+    file.write(header + b" " * (-len(header) % _FITS_BLOCK))
     size = sum(map(file.write, data))
     file.write(bytes(-size % _FITS_BLOCK))
 
