@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table
-from tutorial import TUTORIAL, follow_tutorial
 
 import hetutasks
 from hetufinder.shell.cli import main
 from hetufinder.shell.reference import reference
 from skies import ROOT
+from tutorial import TUTORIAL, follow_tutorial
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OTHER_PAGES = [ROOT / "CHANGELOG.md", ROOT / "hetufinder/segment/MODEL_CARD.md"]

@@ -146,9 +146,12 @@ def _residual_sums(
     image: RadioImage, background: Background, gaussians: Floats, apertures: PixelSets
 ) -> Floats:
     """Return each aperture's sum in Jy/beam, without the background and the Gaussians."""
-    above_mean = apertures.values(image.pixels) - apertures.values(background.mean)
-    residual = above_mean - sampled(gaussians, apertures.x, apertures.y)
-    return apertures.sums(np.nan_to_num(residual))
+    sums = np.empty(len(apertures))
+    for rows, batch in apertures.batches():
+        above_mean = batch.values(image.pixels) - batch.values(background.mean)
+        residual = above_mean - sampled(gaussians, batch.x, batch.y)
+        sums[rows] = batch.sums(np.nan_to_num(residual))
+    return sums
 
 
 def measure_physical_sources(

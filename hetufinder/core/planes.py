@@ -14,17 +14,19 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from hetufinder.core.arrays import Array
+from hetufinder.core.arrays import Array, Ints
 from hetufinder.core.errors import InputError
 from hetufinder.core.threads import in_slices
 
 _BAND_PIXELS = 2**19  # that are worked on at a time, which fits a processor's cache
-_RELEASE_SECONDS = 0.03
+_GATHERED_PIXELS = 2**17
+_RELEASE_SECONDS = 0.01
 
 
 class _Mapping(mmap.mmap):
@@ -39,8 +41,7 @@ class Scratch:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._mappings: list[weakref.ref[_Mapping]] = []
-        if hasattr(mmap, "MADV_DONTNEED"):
-            threading.Thread(target=_release_pages, args=[weakref.ref(self)], daemon=True).start()
+        threading.Thread(target=_release_pages, args=[weakref.ref(self)], daemon=True).start()
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
         size = max(math.prod(shape) * np.dtype(dtype).itemsize, 1)
@@ -63,7 +64,7 @@ class Scratch:
         """Hand the pages in use back to the system, which keeps their contents."""
         for reference in list(self._mappings):
             mapping = reference()
-            if mapping is not None:
+            if mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
                 mapping.madvise(mmap.MADV_DONTNEED)
 
 
@@ -105,13 +106,17 @@ def for_bands(work: Callable[[slice], object], shape: tuple[int, ...], cores: in
 
 
 def map_planes(
-    function: Callable[..., Array], *planes: Array, out: Array | None = None, cores: int = 1
+    function: Callable[..., Array],
+    like: Array,
+    *others: Plane,
+    out: Array | None = None,
+    cores: int = 1,
 ) -> Array:
     """Return ``function`` of the planes, pixel by pixel, as a float32 plane like the first."""
-    result = zeros_like(planes[0]) if out is None else out
+    result = zeros_like(like) if out is None else out
 
     def fill(rows: slice) -> None:
-        result[rows] = function(*(plane[rows] for plane in planes))
+        result[rows] = function(*(plane[rows] for plane in (like, *others)))
 
     for_bands(fill, result.shape, cores)
     return result
@@ -119,6 +124,38 @@ def map_planes(
 
 def copy_plane(plane: Array, cores: int = 1) -> Array:
     return map_planes(lambda band: band, plane, cores=cores)
+
+
+def values_at(plane: Array, index: Ints) -> Array:
+    """Return a plane's values at flat indices. A plane on disk is visited a part at a time."""
+    if not any(plane.strides):  # a constant, such as a mean map of zero
+        return np.full(len(index), plane.flat[0])
+    if not plane.flags.c_contiguous:
+        return plane[np.divmod(index, plane.shape[1])]
+    flat = plane.ravel()
+    scratch = scratch_of(plane)
+    if scratch is None:
+        return flat[index]
+    values = np.empty(len(index), plane.dtype)
+    for first in range(0, len(index), _GATHERED_PIXELS):
+        part = slice(first, first + _GATHERED_PIXELS)
+        values[part] = flat[index[part]]
+        scratch.release_pages()
+    return values
+
+
+@dataclass(frozen=True)
+class LazyPlane:
+    """A plane that is never held whole. A slice of its rows is worked out when it is asked for."""
+
+    shape: tuple[int, ...]
+    make_rows: Callable[[slice], Array]
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self.make_rows(slice(*rows.indices(self.shape[0])))
+
+
+Plane = Array | LazyPlane
 
 
 def count_pixels(test: Callable[[Array], Array], plane: Array) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
@@ -38,6 +38,22 @@ def run_in_background(work: Callable[[], Result], cores: int) -> Iterator[Callab
         return
     with ThreadPoolExecutor(1) as pool:
         yield pool.submit(work).result
+
+
+def one_ahead(
+    work: Callable[[Item], Result], items: Sequence[Item], cores: int
+) -> Iterator[Result]:
+    """Yield ``work`` of each item. If there is a core for it, the next is made meanwhile."""
+    if cores == 1 or len(items) < 3:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(work, items[0])
+        for item in items[1:]:
+            result = coming.result()
+            coming = pool.submit(work, item)
+            yield result
+        yield coming.result()
 
 
 def in_slices(

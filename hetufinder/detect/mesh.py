@@ -21,7 +21,10 @@ from hetufinder.detect.cells import cut_evenly
 from hetufinder.detect.clipping import clip_boxes, total_cells
 
 _MAX_CELL_PX = 64
-_BAND_PIXELS = 2**21  # sorted at a time by one thread
+_BAND_PIXELS = 2**19  # sorted at a time by one thread
+_STRIP_BOXES = 8  # the least height of a strip; the boxes on its edges are sorted twice
+_STRIP_PIXELS = 2**22  # its least area
+_MOST_HELD_PIXELS = 2**25  # a larger strip of a mosaic is kept on disk
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,27 +112,46 @@ def clipped_mesh(
     """
     down = _lay_out_axis(window[0], len(plane), *box)
     across = _lay_out_axis(window[1], plane.shape[1], *box)
+    nodes = np.zeros((len(down.boxes), len(across.boxes), 3))
+    nodes[..., 0] = wanted(across.centres, down.centres) if wanted else 1
+
+    # Rows of boxes are taken a strip at a time, so that the sorted cells need little memory.
+    strip_px = max(_STRIP_BOXES * box[0], _STRIP_PIXELS // plane.shape[1])
+    step = math.ceil(strip_px / box[1])
+    strips = [slice(first, first + step) for first in range(0, len(nodes), step)]
+    most_rows = max(int(np.ptp(down.boxes[strip])) for strip in strips)
     capacity = int(np.diff(down.cells).max() * np.diff(across.cells).max())
-    cells = zeros_like(plane, shape=(len(down.cells), len(across.cells), capacity))
+    shape = most_rows, len(across.cells), capacity
+    cells = zeros_like(plane if math.prod(shape) > _MOST_HELD_PIXELS else None, shape=shape)
+
+    def measure_strip(boxes: Ints, own_nodes: Floats) -> None:
+        rows = down.cells[boxes.min() : boxes.max()]
+        totals = _sort_cells(plane, rows, across.cells, cells[: len(rows)], cores)
+
+        def clip_band(first: int, last: int) -> None:
+            in_strip = boxes[first:last] - boxes.min(), across.boxes
+            clip_boxes(cells, totals, *in_strip, kappa, with_mean, own_nodes[first:last])
+
+        in_slices(clip_band, len(boxes), cores, step=4)
+
+    for strip in strips:
+        measure_strip(down.boxes[strip], nodes[strip])
+    count, mean, rms = np.moveaxis(nodes, -1, 0)
+    good = (count >= min(least_pixels, count.max() / 2)) & (rms > 0)
+    return Mesh(across.centres, down.centres, _fill_gaps(mean, good), _fill_gaps(rms, good))
+
+
+def _sort_cells(plane: Floats, rows: Ints, columns: Ints, cells: Floats, cores: int) -> Floats:
+    """Fill ``cells`` with the sorted pixels of each cell, and return the totals of each."""
     totals = np.empty((*cells.shape[:2], 6))
 
     def sort_band(first: int, last: int) -> None:
-        _gather_cells(plane, down.cells[first:last], across.cells, cells[first:last])
+        _gather_cells(plane, rows[first:last], columns, cells[first:last])
         cells[first:last].sort()
         total_cells(cells[first:last], totals[first:last])
 
     in_slices(sort_band, len(cells), cores, step=max(1, _BAND_PIXELS // cells[0].size))
-    nodes = np.zeros((len(down.boxes), len(across.boxes), 3))
-    nodes[..., 0] = wanted(across.centres, down.centres) if wanted else 1
-
-    def clip_band(first: int, last: int) -> None:
-        boxes = down.boxes[first:last], across.boxes
-        clip_boxes(cells, totals, *boxes, kappa, with_mean, nodes[first:last])
-
-    in_slices(clip_band, len(nodes), cores, step=4)
-    count, mean, rms = np.moveaxis(nodes, -1, 0)
-    good = (count >= min(least_pixels, count.max() / 2)) & (rms > 0)
-    return Mesh(across.centres, down.centres, _fill_gaps(mean, good), _fill_gaps(rms, good))
+    return totals
 
 
 def _fill_gaps(values: Floats, good: Flags) -> Floats:

@@ -56,15 +56,20 @@ def fit_islands(
     numbers = np.arange(len(islands)) if wanted is None else np.flatnonzero(wanted)
     chosen = islands if wanted is None else islands.select(wanted)
     patches, inner = chosen.dilate(image.pixels, image.geometry.beam_px, _MARGIN_FWHM)
-    values = patches.values(image.pixels) - patches.values(background.mean)
-    if beneath is not None and len(beneath):
-        values -= sampled(beneath.gaussians, patches.x, patches.y)
     noise = background.average_over(chosen)
     beams = image.geometry.beam_at(*chosen.centres)
     widest_px = limits.max_over_island * chosen.sides
-    rms = noise.rms[patches.ids]
-    pixels = RegionPixels(patches, values, rms, inner, chosen.boxes, widest_px, beams)
-    fits = fit_regions(pixels, limits, cores)
+
+    def pixels_of(rows: slice, batch: PixelSets) -> RegionPixels:
+        values = batch.values(image.pixels) - batch.values(background.mean)
+        if beneath is not None and len(beneath):
+            values -= sampled(beneath.gaussians, batch.x, batch.y)
+        rms = noise.rms[rows][batch.ids]
+        is_inner = inner[patches.starts[rows.start] : patches.starts[rows.stop]]
+        boxes = chosen.boxes[rows]
+        return RegionPixels(batch, values, rms, is_inner, boxes, widest_px[rows], beams[rows])
+
+    fits = fit_regions(patches, pixels_of, limits, cores)
     own = fits.components.island
     components = replace(fits.components, island=numbers[own], noise=noise[own])
     return IslandFits(islands, components, fits.rejected)
@@ -139,7 +144,6 @@ def _fit_clouds(
 ) -> RegionFits:
     """Return the Gaussians of each cloud, fitted over its islands, wings and margin together."""
     image = estimator.image
-    segments = clouds.segments
     # A level of seeds smooths about as much as a filter whose FWHM is twice its bins.
     level_px = 2.0 * 2 ** np.arange(MAX_LEVELS)
     noise_excess = np.interp(
@@ -148,21 +152,26 @@ def _fit_clouds(
         [1.0, *clouds.noise_excess],
     )
     noise_excess[0] = 1.0
-    inner = islands.covered(image.pixels).ravel()[segments.index]
-    in_islands = PixelSets.from_labels(segments.size, segments.index[inner], segments.ids[inner])
-    # On a faint plateau the islands are specks, and half of the cloud stands for their size.
-    island_sides = np.maximum(in_islands.sides, segments.sides / 2)
-    pixels = RegionPixels(
-        segments,
-        segments.values(image.pixels) - segments.values(background.mean),
-        segments.values(background.rms),
-        inner,
-        segments.boxes,
-        np.minimum(limits.max_over_island * island_sides, segments.sides),
-        image.geometry.beam_at(*segments.centres),
-        noise_excess,
-    )
-    return fit_regions(pixels, limits, estimator.cores)
+
+    def pixels_of(_rows: slice, segments: PixelSets) -> RegionPixels:
+        inner = islands.holds(segments.index)
+        in_islands = PixelSets.from_labels(
+            segments.size, segments.index[inner], segments.ids[inner]
+        )
+        # On a faint plateau the islands are specks, and half of the cloud stands for their size.
+        island_sides = np.maximum(in_islands.sides, segments.sides / 2)
+        return RegionPixels(
+            segments,
+            segments.values(image.pixels) - segments.values(background.mean),
+            segments.values(background.rms),
+            inner,
+            segments.boxes,
+            np.minimum(limits.max_over_island * island_sides, segments.sides),
+            image.geometry.beam_at(*segments.centres),
+            noise_excess,
+        )
+
+    return fit_regions(clouds.segments, pixels_of, limits, estimator.cores)
 
 
 def _assign_to_islands(rows: Components, islands: PixelSets, clouds: Clouds) -> Components:
@@ -177,7 +186,10 @@ def _assign_to_islands(rows: Components, islands: PixelSets, clouds: Clouds) -> 
     needs_island = (island < 0) | (is_broad & (areas > 2 * islands.areas[island]))
     is_ripple = np.zeros(len(rows), bool)
     first = islands.starts[:-1]
-    cloud_of = clouds.segments.id_at(islands.x[first], islands.y[first])
+    cloud_of = np.full(len(islands), -1)
+    for numbers, batch in clouds.segments.batches():
+        in_batch = batch.id_at(islands.x[first], islands.y[first])
+        cloud_of[in_batch >= 0] = numbers.start + in_batch[in_batch >= 0]
     for cloud in np.unique(rows.island[needs_island]):
         members = np.flatnonzero(cloud_of == cloud)
         pixels = np.concatenate([np.arange(*islands.starts[n : n + 2]) for n in members])

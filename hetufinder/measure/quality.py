@@ -9,6 +9,7 @@ import numpy as np
 
 from hetufinder.core.arrays import Flags, Floats, Ints
 from hetufinder.core.jit import kernel
+from hetufinder.core.planes import values_at
 from hetufinder.detect.background import Background, Noise
 from hetufinder.measure.components import Components
 from hetufinder.sky.gaussians import FWHM_PER_SIGMA, PEAK, X, Y, area_of, distance2, heights_at
@@ -45,7 +46,9 @@ def unmeasured_beside(image: RadioImage, sets: PixelSets, reach_px: int) -> tupl
         x = sets.x + dx
         y = sets.y + dy
         is_unmeasured = (x < 0) | (x >= columns) | (y < 0) | (y >= rows)
-        is_unmeasured |= np.isnan(image.pixels[y.clip(0, rows - 1), x.clip(0, columns - 1)])
+        if image.measured_pixels < image.pixels.size:
+            index = y.clip(0, rows - 1) * columns + x.clip(0, columns - 1)
+            is_unmeasured |= np.isnan(values_at(image.pixels, index))
         found.append([values[is_unmeasured] for values in (sets.ids, x, y)])
     ids, x, y = np.concatenate(found, axis=1)
     return ids, x, y

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -69,11 +70,26 @@ class _Work(NamedTuple):
     rejected: Floats
 
 
-def fit_regions(pixels: RegionPixels, limits: FitLimits, cores: int = 1) -> RegionFits:
-    """Return the Gaussians of each region.
+def fit_regions(
+    regions: PixelSets,
+    pixels_of: Callable[[slice, PixelSets], RegionPixels],
+    limits: FitLimits,
+    cores: int = 1,
+) -> RegionFits:
+    """Return the Gaussians of each region. ``pixels_of`` is called for each of their `batches`.
 
     Errors are for noise whose autocorrelation is the beam; they leave out calibration.
     """
+    components = []
+    rejected = []
+    for numbers, batch in regions.batches():
+        fits = _fit_at_once(pixels_of(numbers, batch), limits, cores)
+        components.append(replace(fits.components, island=fits.components.island + numbers.start))
+        rejected.append(fits.rejected)
+    return RegionFits(Components.stacked(components), np.concatenate(rejected))
+
+
+def _fit_at_once(pixels: RegionPixels, limits: FitLimits, cores: int) -> RegionFits:
     segments = pixels.segments
     rms = segments.means(pixels.rms)
     work = _lay_out(pixels, rms)

@@ -5,22 +5,26 @@ from __future__ import annotations
 import math
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from astropy.io import fits
+from astropy.wcs import WCS
 
 from hetufinder.core.arrays import Array
-from hetufinder.core.planes import zeros_like
-from hetufinder.core.version import __version__
-from hetufinder.output.formats.fits import write_hdu
+from hetufinder.core.planes import Plane, zeros_like
+from hetufinder.core.threads import one_ahead
+from hetufinder.output.formats.fits import CREATOR, card_text, primary_layout, write_hdu
 from hetufinder.output.settings import LayoutSettings
 from hetufinder.pipeline.findings import PLANE_UNITS, Reading
 from hetufinder.read.casa import as_casa
 from hetufinder.read.header import header_text
 from hetufinder.sky.image import RadioImage
 
-_BAND_PIXELS = 2**18
+_BAND_PIXELS = 2**19
 _GAP_BEAMS = 1.5
+# These cards take longer to make than a cutout takes to write, so an image's products share them.
+_SKY_CARDS: WeakKeyDictionary[RadioImage, dict[bool, str]] = WeakKeyDictionary()
 
 
 def _dilated(mask: Array, by_px: int, beam_px: float) -> Array:
@@ -32,11 +36,8 @@ def _dilated(mask: Array, by_px: int, beam_px: float) -> Array:
     return closed[side:-side, side:-side]
 
 
-def image_header(image: RadioImage, kind: str, *, padded: bool = False) -> fits.Header:
-    cube, geometry = image.cube, image.geometry
-    wcs = image.origin.full_wcs if padded else geometry.wcs
-    if wcs is None:
-        return fits.Header()
+def _sky_cards(image: RadioImage, wcs: WCS) -> str:
+    """Return the header's text for the two axes on the sky, the telescope and the object."""
     header = wcs.to_header(relax=wcs.has_distortion)
     for key in ("WCSAXES", "MJDREF"):
         header.remove(key, ignore_missing=True)
@@ -44,69 +45,89 @@ def image_header(image: RadioImage, kind: str, *, padded: bool = False) -> fits.
         matrix = wcs.pixel_scale_matrix
         steps = np.copysign(np.hypot(*matrix.T), matrix.diagonal())
         header.update(CDELT1=steps[0], CDELT2=steps[1])
-        header.update(
-            {
-                f"PC{i + 1}_{j + 1}": value
-                for (i, j), value in np.ndenumerate(matrix / steps[:, None])
-            }
-        )
-    frequencies, spans_input = cube.frequencies_hz, kind == "island_mask" and cube.channels > 1
-    first_hz = (
-        float(frequencies[0]) if spans_input and frequencies is not None else image.frequency_hz
-    )
-    width_hz = cube.channel_width_hz
-    if cube.channels > 1 and frequencies is not None:
-        width_hz = float(np.mean(np.diff(frequencies))) * (1 if spans_input else len(cube.weights))
-    header.update(CTYPE3="STOKES", CRVAL3=1.0, CRPIX3=1.0, CDELT3=1.0, CUNIT3="")
-    header.update(
-        CTYPE4="FREQ", CRVAL4=first_hz or 0.0, CRPIX4=1.0, CDELT4=width_hz or 1.0, CUNIT4="Hz"
-    )
-    if image.frequency_hz:
-        header["RESTFRQ"] = image.frequency_hz
-    header["EQUINOX"] = geometry.equinox
+        for (row, column), value in np.ndenumerate(matrix / steps[:, None]):
+            header[f"PC{row + 1}_{column + 1}"] = value
+    header["EQUINOX"] = image.geometry.equinox
     header["SPECSYS"] = header_text(image.origin.header, "SPECSYS") or "TOPOCENT"
-    header.update(
-        {
-            key: image.origin.header[key]
-            for key in ("TELESCOP", "OBJECT")
-            if key in image.origin.header
-        }
-    )
-    header["BUNIT"] = PLANE_UNITS.get(kind, "Jy/beam")
+    for key in ("TELESCOP", "OBJECT"):
+        if key in image.origin.header:
+            header[key] = image.origin.header[key]
+    return header.tostring(endcard=False, padding=False)
+
+
+def _plane_cards(image: RadioImage, kind: str) -> dict[str, Any]:
+    """Return the cards of the Stokes and frequency axes, the unit and the beam."""
+    cube = image.cube
+    first_hz = image.frequency_hz
+    width_hz = cube.channel_width_hz
+    if cube.channels > 1 and cube.frequencies_hz is not None:
+        width_hz = float(np.mean(np.diff(cube.frequencies_hz)))
+        if kind == "island_mask":  # it has a plane for each channel of the input
+            first_hz = float(cube.frequencies_hz[0])
+        else:
+            width_hz *= len(cube.weights)
+    cards: dict[str, Any] = {}
+    for axis, name, first, step, unit in (
+        (3, "STOKES", 1.0, 1.0, ""),
+        (4, "FREQ", first_hz or 0.0, width_hz or 1.0, "Hz"),
+    ):
+        values = {"CTYPE": name, "CRVAL": first, "CRPIX": 1.0, "CDELT": step, "CUNIT": unit}
+        cards |= {f"{key}{axis}": value for key, value in values.items()}
+    if image.frequency_hz:
+        cards["RESTFRQ"] = image.frequency_hz
+    cards["BUNIT"] = PLANE_UNITS.get(kind, "Jy/beam")
     if kind not in ("island_mask", "source_mask"):
-        beam = geometry.beam
-        header.update(BMAJ=beam.major_deg, BMIN=beam.minor_deg, BPA=beam.pa_deg)
-    header["CREATOR"] = f"hetufinder {__version__}"
-    return header
+        beam = image.geometry.beam
+        cards |= {"BMAJ": beam.major_deg, "BMIN": beam.minor_deg, "BPA": beam.pa_deg}
+    return cards | CREATOR
+
+
+def _header_text(image: RadioImage, kind: str, padded: bool) -> str:
+    wcs = image.origin.full_wcs if padded else image.geometry.wcs
+    if wcs is None:
+        return ""
+    known = _SKY_CARDS.setdefault(image, {})
+    if padded not in known:
+        known[padded] = _sky_cards(image, wcs)
+    return known[padded] + card_text(_plane_cards(image, kind))
 
 
 def write_image(path: Path, results: Reading, kind: str, layout: LayoutSettings) -> None:
     image = results.image
-    plane = results.plane_values(kind)
+    plane = results.plane_to_write(kind)
     if kind == "island_mask" and layout.mask_dilation:
-        plane = _dilated(plane, layout.mask_dilation, image.geometry.beam_major_px)
-    write_plane(path, image, plane, kind, layout)
+        plane = _dilated(plane[:], layout.mask_dilation, image.geometry.beam_major_px)
+    write_plane(path, image, plane, kind, layout, results.cores)
 
 
 def write_plane(
-    path: Path, image: RadioImage, plane: Array, kind: str, layout: LayoutSettings
+    path: Path,
+    image: RadioImage,
+    plane: Plane,
+    kind: str,
+    layout: LayoutSettings,
+    cores: int = 1,
 ) -> None:
     if layout.pad_image and plane.shape != image.origin.full_size:
         whole = zeros_like(image.pixels, shape=image.origin.full_size)
-        whole[image.origin.window] = plane
+        whole[image.origin.window] = plane[:]
         plane = whole
     leading = (image.cube.channels, len(image.cube.stokes)) if kind == "island_mask" else (1, 1)
-    header = image_header(image, kind, padded=layout.pad_image)
+    header = _header_text(image, kind, layout.pad_image)
     with as_casa(path) if layout.img_format == "casa" else nullcontext(path) as target:
-        _write_planes(target, header, leading, plane)
+        _write_planes(target, header, leading, plane, cores)
 
 
-def _write_planes(path: Path, cards: fits.Header, leading: tuple[int, int], plane: Array) -> None:
+def _write_planes(
+    path: Path, cards: str, leading: tuple[int, int], plane: Plane, cores: int
+) -> None:
     """Write ``plane`` once for each element of the ``leading`` axes, a few rows at a time."""
-    header = fits.PrimaryHDU(np.broadcast_to(np.float32(0), (*leading, *plane.shape))).header
-    header.extend(cards)
+    layout = card_text(primary_layout((*leading, *plane.shape)))
     rows = max(_BAND_PIXELS // plane.shape[1], 1)
-    starts = list(range(0, len(plane), rows)) * math.prod(leading)
+    starts = list(range(0, plane.shape[0], rows)) * math.prod(leading)
+
+    def stored_band(first: int) -> memoryview:
+        return plane[first : first + rows].astype(">f4", "C").data
+
     with path.open("wb") as file:
-        bands = (plane[first : first + rows].astype(">f4", "C").data for first in starts)
-        write_hdu(file, header.tostring(), bands)
+        write_hdu(file, layout + cards, one_ahead(stored_band, starts, cores))

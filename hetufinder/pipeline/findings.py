@@ -17,16 +17,15 @@ from hetufinder.catalog.measurement import IslandStatistics, Measurement
 from hetufinder.catalog.tables import catalogue_columns
 from hetufinder.core.arrays import Array, Floats
 from hetufinder.core.errors import Unavailable
-from hetufinder.core.planes import copy_plane, map_planes
+from hetufinder.core.planes import LazyPlane, Plane, map_planes
 from hetufinder.core.threads import cores_for
 from hetufinder.detect.background import Background
 from hetufinder.measure.fitting import FitResult
 from hetufinder.measure.sources import Sources
 from hetufinder.pipeline.settings import Settings
-from hetufinder.sky.gaussians import render, subtract
+from hetufinder.sky.gaussians import add_gaussians, render
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.psf import PsfMap
-from hetufinder.skymodel.model import SkyModel, subtract_restored_model
 
 if TYPE_CHECKING:
     from astropy.nddata import NDData
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from regions import Regions
 
     from hetufinder.diffuse.sources import DiffuseSources
+    from hetufinder.skymodel.model import SkyModel
 
 # The planes that are not in Jy/beam.
 PLANE_UNITS = {
@@ -57,7 +57,7 @@ class Reading:
     image: RadioImage
     settings: Settings
 
-    PLANES: ClassVar[dict[str, Callable[[Any], Array]]] = {"ch0": lambda self: self.image.pixels}
+    PLANES: ClassVar[dict[str, Callable[[Any], Plane]]] = {"ch0": lambda self: self.image.pixels}
 
     @property
     def cores(self) -> int:
@@ -79,11 +79,18 @@ class Reading:
     def input_files(self) -> list[Path]:
         return [*self.image.origin.files, *self.settings.input_files(self.image.origin.path)]
 
-    def plane_values(self, kind: str) -> Array:
-        """Return a plane as an array that the caller must not change."""
+    def plane_to_write(self, kind: str) -> Plane:
+        """Return a plane for a writer, which takes a few rows at a time."""
         if kind not in self.PLANES:
             raise Unavailable(f"This run has no image {kind!r}, only {', '.join(self.PLANES)}.")
         return self.PLANES[kind](self)
+
+    def plane_values(self, kind: str) -> Array:
+        """Return a plane as an array that the caller must not change."""
+        plane = self.plane_to_write(kind)
+        if not isinstance(plane, LazyPlane):
+            return plane
+        return map_planes(lambda _, band: band, self.image.pixels, plane, cores=self.cores)
 
     def plane(self, kind: str) -> NDData:
         """Return a copy of a plane, such as 'rms' or 'gaus_resid', with its unit and WCS."""
@@ -92,11 +99,11 @@ class Reading:
         unit = None if self.image.is_picture else PLANE_UNITS.get(kind, "Jy/beam")
         return NDData(np.array(self.plane_values(kind)), wcs=self.image.geometry.wcs, unit=unit)
 
-    def blanked(self, plane: Floats) -> Floats:
+    def _blanked(self, plane: Floats) -> Plane:
         """Return a plane that is blank where the image is."""
         if self.image.measured_pixels == plane.size:
             return plane
-        return map_planes(lambda pixels, own: own + 0 * pixels, self.image.pixels, plane)
+        return LazyPlane(plane.shape, lambda rows: plane[rows] + 0 * self.image.pixels[rows])
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,13 +117,13 @@ class Detection(Reading):
     island_warnings: tuple[str, ...]  # about the positions of src_ra_dec
 
     PLANES = Reading.PLANES | {
-        "rms": lambda self: self.blanked(self.background.rms),
-        "mean": lambda self: self.blanked(self.background.mean),
+        "rms": lambda self: self._blanked(self.background.rms),
+        "mean": lambda self: self._blanked(self.background.mean),
         "island_mask": lambda self: self.islands.pixels.covered(self.image.pixels),
         "island_number": lambda self: self.islands.pixels.labels(self.image.pixels),
         "snr": lambda self: self.background.snr(self.image.pixels),
-        "detection_rms": lambda self: self.blanked(self.detection_background.rms),
-        "detection_mean": lambda self: self.blanked(self.detection_background.mean),
+        "detection_rms": lambda self: self._blanked(self.detection_background.rms),
+        "detection_mean": lambda self: self._blanked(self.detection_background.mean),
     }
 
     @property
@@ -203,27 +210,35 @@ class Findings(Detection):
 
         return regions_of(self.measurement, kind)
 
-    def _gaussian_model(self) -> Floats:
+    def _gaussian_model(self) -> Plane:
         pixels = self.image.pixels
         gaussians = self.measurement.gaussians.gaussians
-        return self.blanked(render(gaussians, pixels.shape, like=pixels, cores=self.cores))
+        return self._blanked(render(gaussians, pixels.shape, like=pixels, cores=self.cores))
 
-    def _gaussian_residual(self) -> Floats:
-        pixels = copy_plane(self.image.pixels, self.cores)
-        return subtract(self.measurement.gaussians.gaussians, pixels, cores=self.cores)
+    def _gaussian_residual(self) -> Plane:
+        negative = np.ascontiguousarray(self.measurement.gaussians.gaussians * [-1, 1, 1, 1, 1, 1])
+
+        def residual_rows(rows: slice) -> Floats:
+            band = self.image.pixels[rows].copy()
+            add_gaussians(band, negative, 0, rows.start)
+            return band
+
+        return LazyPlane(self.image.pixels.shape, residual_rows)
 
     def _sky_residual(self) -> Floats:
+        from hetufinder.skymodel.model import subtract_restored_model
+
         plane = self.plane_values("sky_model")
         return subtract_restored_model(self.image, plane, self.psf, self.cores)
 
-    def _psf_plane(self, kind: str, aperture_px: float = np.inf) -> Floats:
+    def _psf_plane(self, kind: str, aperture_px: float = np.inf) -> Plane:
         if self.psf is None:
             raise Unavailable("There is no image of the PSF without psf_vary_do=True.")
         if self.image.geometry.wcs is None and kind != "psf_ratio":
             raise Unavailable(f"{kind} is an angle on the sky, which a picture lacks.")
-        return self.blanked(self.psf.plane(kind, self.image.pixels, aperture_px))
+        return self._blanked(self.psf.plane(kind, self.image.pixels, aperture_px))
 
-    def _psf_ratio_in_aperture(self) -> Floats:
+    def _psf_ratio_in_aperture(self) -> Plane:
         if not self.settings.grouping.aperture:
             raise Unavailable("There is no image psf_ratio_aper without an aperture.")
         return self._psf_plane("psf_ratio", self.settings.grouping.aperture)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from hetufinder.core.arrays import Array, Flags, Floats, Ints
 from hetufinder.core.jit import kernel
-from hetufinder.core.planes import zeros_like
+from hetufinder.core.planes import values_at, zeros_like
 
 _LOW_32_BITS = 2**32 - 1  # two indices are packed into one integer, to sort by both at once
+_BATCH_PIXELS = 2**19
 _IN_A_SET = 255  # the closeness of a pixel to its own set; margins have 1 to 254
 
 
@@ -138,7 +141,7 @@ class PixelSets:
 
     def values(self, plane: Array) -> Floats:
         """Return the value of ``plane`` at each pixel of ``index``."""
-        return plane[self.y, self.x].astype(float)
+        return values_at(plane, self.index).astype(float)
 
     def reduce(self, operation: np.ufunc, values: Array) -> Array:
         """Return ``operation`` applied over each set's ``values``."""
@@ -160,6 +163,22 @@ class PixelSets:
         starts = np.concatenate([[0], np.cumsum(self.areas[wanted])])
         return PixelSets(self.size, self.index[wanted[self.ids]], starts)
 
+    def batches(self) -> Iterator[tuple[slice, PixelSets]]:
+        """Yield runs of sets of half a million pixels, to bound the memory of work on each pixel.
+
+        Each run comes with its slice of all the sets. There is always at least one run.
+        """
+        cuts = np.flatnonzero(np.diff(self.starts[:-1] // _BATCH_PIXELS)) + 1
+        for first, stop in pairwise([0, *cuts.tolist(), len(self)]):
+            starts = self.starts[first : stop + 1]
+            index = self.index[starts[0] : starts[-1]]
+            yield slice(first, stop), PixelSets(self.size, index, starts - starts[0])
+
+    def holds(self, index: Ints) -> Flags:
+        """Return which of some flat pixel indices are in a set."""
+        own = np.append(self.index[self._raster_order], -1)
+        return own[np.searchsorted(own[:-1], index)] == index
+
     def followed_by(self, more: PixelSets) -> PixelSets:
         """Return these sets and then those of ``more``."""
         starts = np.append(self.starts, self.starts[-1] + more.starts[1:])
@@ -170,21 +189,23 @@ class PixelSets:
 
         A margin pixel goes to the nearest set. In a tie, or where ``plane`` is blank, none gets it.
         """
+        # A key holds the set, then the pixel, and in its last bit whether the pixel is original.
+        original_keys = (self.ids << 33) | (self.index << 1) | 1
+        keys = np.concatenate([self._margin_keys(plane, beam, fwhms), original_keys])
+        keys.sort()
+        starts = np.searchsorted(keys, np.arange(len(self) + 1) << 33)
+        is_original = keys.astype(np.uint8) % 2 == 1
+        keys >>= 1
+        keys &= _LOW_32_BITS
+        return PixelSets(self.size, keys, starts), is_original
+
+    def _margin_keys(self, plane: Floats, beam: Floats, fwhms: float) -> Ints:
+        """Return the keys of `dilate` for the margin pixels that only one set is nearest to."""
         dy, dx, closeness = _margin_offsets(beam, fwhms)
         best = zeros_like(plane, np.uint8).ravel()
-        claims = np.sort(_claim_margins(self.index, self.ids, plane, dx, dy, closeness, best))
-        claims = claims[np.diff(claims, prepend=-1) != 0]
-        index = claims >> 32
-        ids = claims & _LOW_32_BITS
-        has_one_claim = (np.diff(index, prepend=-1) != 0) & (np.diff(index, append=-1) != 0)
-
-        # A key holds the set, then the pixel, and in its last bit whether the pixel is original.
-        margin_keys = (ids[has_one_claim] << 33) | (index[has_one_claim] << 1)
-        original_keys = (self.ids << 33) | (self.index << 1) | 1
-        keys = np.sort(np.concatenate([margin_keys, original_keys]))
-        starts = np.searchsorted(keys >> 33, np.arange(len(self) + 1))
-        is_original = (keys & 1).astype(bool)
-        return PixelSets(self.size, (keys >> 1) & _LOW_32_BITS, starts), is_original
+        claims = _claim_margins(self.index, self.ids, plane, dx, dy, closeness, best)
+        claims.sort()
+        return claims[: _keep_sole_claims(claims)]
 
 
 def _margin_offsets(beam: Floats, fwhms: float) -> tuple[Ints, Ints, Ints]:
@@ -230,6 +251,26 @@ def _claim_margins(
                         claims[count] = (v * columns + u) << 32 | ids[n]
                     count += 1
     return claims[:count]
+
+
+@kernel
+def _keep_sole_claims(claims: Ints) -> int:
+    """Move to the front a key for each pixel that one set alone claims, and return their number.
+
+    ``claims`` are sorted, and a set may claim a pixel several times.
+    """
+    count = 0
+    first = 0
+    while first < len(claims):
+        pixel = claims[first] >> 32
+        stop = first + 1
+        while stop < len(claims) and claims[stop] >> 32 == pixel:
+            stop += 1
+        if claims[stop - 1] == claims[first]:
+            claims[count] = (claims[first] & _LOW_32_BITS) << 33 | pixel << 1
+            count += 1
+        first = stop
+    return count
 
 
 @kernel
