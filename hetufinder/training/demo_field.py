@@ -7,16 +7,15 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
+from hetufinder.core.arrays import Floats
 from hetufinder.read.fits_file import read_fits
-from hetufinder.sky.gaussians import shape_of
+from hetufinder.sky.gaussians import ellipse_of, shape_of
 from hetufinder.training.artefacts import correlated_noise
 from hetufinder.training.showcase import populate
 from hetufinder.training.stamps import observe
 
-_PIXEL_DEG = 1.8 / 3600
-_BEAM_MAJOR_PX = 3.4
-_BEAM_MINOR_PX = 3.0
-_BEAM_PA_DEG = 20.0
+_PIXEL_ARCSEC = 1.8
+_BEAM_PX = shape_of(3.4, 3.0, 20.0)
 _RMS_JY = 1.5e-4
 _OBJECT = "simulated by hetufinder demo"
 
@@ -26,19 +25,24 @@ def is_demo_field(path: Path) -> bool:
     return read_fits(path).header.get("OBJECT") == _OBJECT
 
 
-def demo_field(size: int, seed: int) -> fits.PrimaryHDU:
-    """Return a simulated 1.4 GHz image in Jy/beam, ``size`` pixels on a side."""
-    rng = np.random.default_rng(seed)
-    beam = shape_of(_BEAM_MAJOR_PX, _BEAM_MINOR_PX, _BEAM_PA_DEG)
-    sources = populate(rng, size, beam, compact=size**2 // 4000, extended=size**2 // 14000)
-    pixels = _RMS_JY * observe(sources, correlated_noise(rng, size, beam))
+def as_hdu(snr: Floats, beam_px: Floats, pixel_arcsec: float) -> fits.PrimaryHDU:
+    """Return a square sky in units of its noise as a 1.4 GHz image in Jy/beam."""
+    pixel_deg = pixel_arcsec / 3600
+    middle = len(snr) // 2 + 1.0
+    major_px, minor_px, angle_deg = map(float, np.round(ellipse_of(beam_px), 9))
     header = fits.Header(
         {"BUNIT": "Jy/beam", "RADESYS": "FK5", "EQUINOX": 2000.0, "RESTFRQ": 1.4e9}
     )
-    header.update(
-        BMAJ=_BEAM_MAJOR_PX * _PIXEL_DEG, BMIN=_BEAM_MINOR_PX * _PIXEL_DEG, BPA=_BEAM_PA_DEG
-    )
-    header.update(CTYPE1="RA---SIN", CRVAL1=150.0, CRPIX1=size // 2 + 1.0, CDELT1=-_PIXEL_DEG)
-    header.update(CTYPE2="DEC--SIN", CRVAL2=30.0, CRPIX2=size // 2 + 1.0, CDELT2=_PIXEL_DEG)
-    header["OBJECT"] = _OBJECT
-    return fits.PrimaryHDU(pixels.astype(np.float32), header)
+    header.update(BMAJ=major_px * pixel_deg, BMIN=minor_px * pixel_deg, BPA=angle_deg)
+    header.update(CTYPE1="RA---SIN", CRVAL1=150.0, CRPIX1=middle, CDELT1=-pixel_deg)
+    header.update(CTYPE2="DEC--SIN", CRVAL2=30.0, CRPIX2=middle, CDELT2=pixel_deg)
+    return fits.PrimaryHDU((_RMS_JY * snr).astype(np.float32), header)
+
+
+def demo_field(size: int, seed: int) -> fits.PrimaryHDU:
+    """Return the demo's image, ``size`` pixels on a side."""
+    rng = np.random.default_rng(seed)
+    sources = populate(rng, size, _BEAM_PX, compact=size**2 // 4000, extended=size**2 // 14000)
+    hdu = as_hdu(observe(sources, correlated_noise(rng, size, _BEAM_PX)), _BEAM_PX, _PIXEL_ARCSEC)
+    hdu.header["OBJECT"] = _OBJECT
+    return hdu

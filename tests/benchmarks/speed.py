@@ -1,6 +1,7 @@
 """Every timing of docs/performance.md, as Markdown. Run it on an idle machine.
 
-The part `peers` needs a Python 3.12 with AegeanTools, radio-pyse and hebog, named by --peers.
+The parts `peers` and `repeated` need a Python 3.12 with AegeanTools, radio-pyse and hebog, named by
+--peers. The parts `fields` and `batch` need public images that are not in the repository.
 """
 
 import argparse
@@ -15,6 +16,7 @@ PARTS = {
     "race": "processes",
     "startup": "processes",
     "mosaic": "processes",
+    "crowding": "processes",
     "peers": "peers",
     "repeated": "peers",
     "fields": "calls",
@@ -40,12 +42,13 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; all by default")
     parser.add_argument("--peers", help="the Python of the other finders")
     parser.add_argument("--runs", type=int, default=3, help="of which the median is taken")
-    parser.add_argument("--seed", type=int, default=201)
+    parser.add_argument("--seed", type=int, default=301)
     parser.add_argument("--folder", help="where to keep the simulated fields for the next run")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         arguments.folder = arguments.folder or scratch
-        for name in arguments.parts or PARTS:
+        can_run = [name for name in PARTS if arguments.peers or PARTS[name] != "peers"]
+        for name in arguments.parts or can_run:
             # A process for each, since a child's peak memory counts that of its parent.
             child = multiprocessing.get_context("spawn").Process(
                 target=run_part, args=(name, arguments)

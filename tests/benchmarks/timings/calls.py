@@ -15,9 +15,7 @@ from astropy.io import fits
 
 import hetufinder
 from hetufinder.pipeline.run import find_sources
-from timings.tools import FIELDS, field, median_seconds, process, shown
-
-from race import JOBS  # isort: skip - tools says where it is
+from timings.tools import FIELDS, JOBS, NEEDS_DATA, field, median_seconds, process, shown
 
 PYBDSF = """
 import os, pathlib, signal, sys, time, bdsf
@@ -33,6 +31,8 @@ pathlib.Path("seconds.txt").write_text(str(time.perf_counter() - began))
 def fields(arguments):
     """PyBDSF is told the beam and frequency, and stopped after 20 times hetufinder's time."""
     yield "Field, with wavelets", "hetufinder, s", "PyBDSF, s", "Speed"
+    if not FIELDS.exists():
+        print(NEEDS_DATA)
     for source in sorted(FIELDS.rglob("*.fits.gz")):
         (path := Path(source.stem)).write_bytes(gzip.decompress(source.read_bytes()))
         image = hetufinder.process_image(path, stop_at="read", quiet=True)
@@ -52,19 +52,16 @@ def fields(arguments):
 
 
 def scaling(arguments):
-    def seconds(size, density=200, **options):
-        path, options = field(arguments, size, density), JOBS["plain"] | options
-        run = partial(hetufinder.process_image, path, quiet=True, **options)
+    def seconds(size, **options):
+        path = field(arguments, size)
+        run = partial(hetufinder.process_image, path, quiet=True, **JOBS["plain"], **options)
         return median_seconds(run, arguments.runs)
 
-    changes = {
-        "Ten times the sources: 20 to 200 a million pixels": ((2048, 20), (2048, 200)),
-        "Ten times the sources: 200 to 2,000": ((2048, 200), (2048, 2000)),
-        "Ten times the pixels and sources: 1295 to 4096 px": ((1295,), (4096,)),
-    }
     yield "Change", "From, s", "To, s", "Ratio"
-    times = {name: [seconds(*one) for one in pair] for name, pair in changes.items()}
-    times["Two cores to one, 4096 px"] = [seconds(4096, ncores=cores) for cores in (2, 1)]
+    times = {
+        "Ten times the pixels and sources: 1280 to 4096 px": [seconds(1280), seconds(4096)],
+        "Two cores to one, 4096 px": [seconds(4096, ncores=cores) for cores in (2, 1)],
+    }
     for name, (before, after) in times.items():
         yield name, shown(before), shown(after), f"{after / before:.2f}"
 

@@ -1,6 +1,7 @@
 """Each task and each format, from Python, from the command line and in a batch."""
 
 import shutil
+import statistics
 import sys
 import tempfile
 from functools import partial
@@ -13,8 +14,19 @@ from astropy.io import fits
 import hetufinder
 import hetutasks
 from hetufinder.output.settings import FORMATS, IMAGE_TYPES
-from timings.tools import CUTOUTS, HETUFINDER, SHARED, field, inputs, median_seconds, process, shown
+from timings.tools import (
+    CUTOUTS,
+    HETUFINDER,
+    NEEDS_DATA,
+    SHARED,
+    field,
+    inputs,
+    median_seconds,
+    process,
+    shown,
+)
 
+FIRST_BEAM = [0.0015, 0.0015, 0]
 LOOP = """
 import sys, bdsf
 from astropy.io import fits
@@ -66,11 +78,12 @@ def tasks(arguments):
     labels = SHARED / "data/galaxies/labels.csv"
     others = {
         "demo": ("448 px", {}),
-        "classify": ("200 cutouts", {"inputs": _cutouts(200), "beam": [0.0015, 0.0015, 0]}),
         "simulate": ("100 skies", {}),
         "evaluate": ("those skies", {}),
-        "annotate": ("199 cutouts", {"labels": labels, "split": "valid", "clobber": True}),
     }
+    if labels.exists():
+        others["classify"] = "200 cutouts", {"inputs": _cutouts(200), "beam": FIRST_BEAM}
+        others["annotate"] = "199 cutouts", {"labels": labels, "split": "valid", "clobber": True}
     for task, (what, options) in others.items():
         yield f"`{task}`, {what}", _both(task, **options)
     if find_spec("detectron2"):
@@ -80,7 +93,7 @@ def tasks(arguments):
 
 def formats(arguments):
     """What each adds to a run: as one call in Python, and all together in the other two."""
-    paths = field(arguments, 1024), field(arguments, 4096), field(arguments, 2048, 2000)
+    paths = field(arguments, 1024), field(arguments, 4096), field(arguments, 2048, 30)
     images = [hetufinder.process_image(path, quiet=True) for path in paths]
     kinds = [kind for kind in IMAGE_TYPES if kind != "pi"]
     writers = {name: ("write_catalog", {"format": name}) for name in FORMATS}
@@ -114,11 +127,24 @@ def _cutouts(count):
     return listing
 
 
-def batch(_):
-    yield "FIRST cutouts", "Count", "Seconds each"
-    for count in (20, 1000):
-        with tempfile.TemporaryDirectory(dir=".") as folder:
-            words = ("first.parset", f"inputs={_cutouts(count)}", f"outdir={folder}")
-            yield "`batch`", count, shown(process(*HETUFINDER, "batch", *words)[0] / count)
-    names = Path("20.txt").read_text().split()
-    yield "PyBDSF in a loop", 20, shown(process(sys.executable, "-c", LOOP, *names)[0] / 20)
+def batch(arguments):
+    """Whole commands, with the default products and with those of first.parset."""
+    yield "FIRST cutouts", "Count", "Default products, s", "One catalogue, s"
+    if not CUTOUTS.exists():
+        print(NEEDS_DATA)
+        return
+    names = Path(_cutouts(20)).read_text().split()
+
+    def both(task, given, runs):
+        for products in ([f"beam={FIRST_BEAM}", "frequency=1.4e9"], ["first.parset"]):
+            seconds = []
+            for _ in range(runs):
+                with tempfile.TemporaryDirectory(dir=".") as folder:
+                    words = task, *products, given, f"outdir={folder}"
+                    seconds.append(process(*HETUFINDER, *words)[0])
+            yield shown(statistics.median(seconds))
+
+    yield "`process_image`", 1, *both("process_image", names[0], arguments.runs)
+    for count, runs in ((2, arguments.runs), (20, 1), (500, 1)):
+        yield "`batch`", count, *both("batch", f"inputs={_cutouts(count)}", runs)
+    yield "PyBDSF in a loop", 20, "", shown(process(sys.executable, "-c", LOOP, *names)[0])

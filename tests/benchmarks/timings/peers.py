@@ -4,7 +4,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from timings.tools import field, median_seconds, process, shown
+from timings.processes import reduce_image
+from timings.tools import JOBS, field, median_seconds, process, shown
 
 HEBOG = """
 import os, pathlib, sys, hebog, hebog.executors
@@ -47,11 +48,9 @@ def _aegean(python, path, folder):
 
 def peers(arguments):
     """Whole processes, once each."""
-    from race import run_once
-
     python, sizes = _python(arguments), (1024, 4096)
     finders = {
-        "hetufinder": lambda path, _: run_once("hetufinder", path, "plain")[:2],
+        "hetufinder": lambda path, _: reduce_image("hetufinder", path, JOBS["plain"])[:2],
         "Aegean with BANE": lambda path, folder: _aegean(python, path, folder),
         "PySE, moments only": lambda path, _: process(python, "-c", PYSE, path, 0),
         "hebog": lambda path, folder: process(python, "-c", HEBOG, path, f"{folder}/out", limit=90),
@@ -68,8 +67,6 @@ def peers(arguments):
 
 def repeated(arguments):
     """Later calls in one process, from the file's name to the sources in memory."""
-    from race import JOBS
-
     import hetufinder
 
     yield "Pixels", "hetufinder, `hetu_do=False`", "Sources", "PySE, moments", "Sources", "Speed"
