@@ -29,7 +29,7 @@ class ClassifyOptions:
     beam: Ellipse | None = option(*MISSING_BEAM)
 
 
-@task(without(options_of(ClassifyOptions, NetworkSettings, RunSettings), "hetu_do"))
+@task(without(options_of(ClassifyOptions, NetworkSettings, RunSettings), "hetu_do", "hetu_links"))
 def classify(values: TaskValues) -> Table:
     """Classify the source at the centre of each FITS or PNG cutout.
 

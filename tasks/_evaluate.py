@@ -28,7 +28,7 @@ class EvaluateOptions:
     )
 
 
-@task(without(options_of(EvaluateOptions, NetworkSettings), "hetu_do"))
+@task(without(options_of(EvaluateOptions, NetworkSettings), "hetu_do", "hetu_links"))
 def evaluate(values: TaskValues) -> dict[str, Any]:
     """Score a model's masks: COCO AP by class and size, precision, recall and calibration."""
     with require_extra("evaluate needs more packages", "train"):

@@ -132,8 +132,8 @@ def measure_completeness(
 ) -> Completeness:
     """Inject sources into the image of a run, and search it again with the run's settings.
 
-    The sources are points and exponential discs, spread evenly over the image. They have the
-    restoring beam's shape, as if they had been cleaned and were not smeared.
+    The sources are points and exponential discs, spread evenly over the image. They are seen
+    through the run's PSF if it has one, and else through the restoring beam.
 
     Parameters
     ----------
