@@ -55,6 +55,21 @@ def test_a_later_process_compiles_nothing_and_loads_no_compiler():
     assert said.stdout.split() == [b"0", b"False"]
 
 
+def test_a_callers_garbage_is_still_collected_after_the_import():
+    script = """if True:
+        import gc, weakref, hetufinder
+        class Cycle: pass
+        cycle = Cycle()
+        cycle.own = cycle
+        reference = weakref.ref(cycle)
+        hetufinder.Beam
+        del cycle
+        gc.collect()
+        assert gc.isenabled() and reference() is None
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_drawn_gaussians_are_exponentials(rng):
     shapes = shape_of(rng.uniform(4, 30, 9), rng.uniform(1, 4, 9), rng.uniform(0, 180, 9))
     gaussians = np.column_stack([np.ones(9), rng.uniform(-9, 309, (9, 2)), shapes])

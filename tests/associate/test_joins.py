@@ -53,6 +53,26 @@ def test_a_close_pair_of_points_is_one_source_only_where_sources_are_few(arcsec)
     assert_allclose(crowded["Density"].value, 1200 / (1000 * PIXEL_DEG) ** 2, rtol=0.1)
 
 
+def test_only_a_third_source_in_line_counts_as_evidence(monkeypatch):
+    """The network says the same of every pair, and the third source is equally far each time."""
+    with_opinions(monkeypatch)
+    ratios = {}
+    for angle_deg in (180, 90):
+        third = 100 + 100j + 14 * np.exp(1j * np.deg2rad(angle_deg))
+        parts = [(100, 100, 0.02), (114, 100, 0.01), (third.real, third.imag, 0.01)]
+        links = hf.find_sources(sky(parts, beam=BEAM)).links
+        (first_arm,) = links[(links["Xposn_1"] + links["Xposn_2"]).value.round() == 214][:1]
+        ratios[angle_deg] = first_arm["Likelihood_ratio"]
+    assert ratios[180] > 1.5 * ratios[90]
+
+
+def test_pairs_that_the_sky_rules_out_get_no_closeup():
+    x, y, share = np.random.default_rng(1).random((3, 2400))
+    findings = hf.find_sources(points(500 * x, 500 * y, 8 / share.clip(0.02), 500))
+    assert len(findings.sources) > 1500
+    assert len(findings.links) < 0.7 * len(findings.sources)  # a source has ten near neighbours
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 def test_unrelated_points_in_a_deep_field_are_no_galaxies(seed):
     x, y, share = np.random.default_rng(seed).random((3, 4000))

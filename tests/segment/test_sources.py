@@ -7,7 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import hetufinder as hf
+from hetufinder.network.interface import REFINED_PX
 from hetufinder.pipeline import run as pipeline
+from hetufinder.segment import tiling
 from hetufinder.segment.backends import load_backend
 from hetufinder.training.demo_field import demo_field
 from skies import FIELDS, RMS, double, grid_sky, needs_shared, plane, run, sky, table
@@ -95,6 +97,37 @@ def test_empty_sky_and_lone_points_are_not_shown_to_the_detector(monkeypatch):
     hdu = sky([*double(940, 740), *points], (1500, 1500))
     assert list(table(run(hdu, hetu_do=True), "hetu")["label"]).count("fr2") == 1
     assert sum(sizes) < 0.05 * 1200**2
+
+
+def test_a_crowded_field_is_shown_to_the_detector_a_part_at_a_time(monkeypatch):
+    counts = []
+    shipped = load_backend(None)
+
+    def predict(inputs):
+        outputs = shipped.predict(inputs)
+        counts.append(len(outputs[0]))
+        return outputs
+
+    hdu, _ = grid_sky(80 * RMS, shape=(4, 4, 0), count=40, gap=20, beam=(3, 3, 0))
+    image = hf.read_image(hdu)
+    background = hf.estimate_background(
+        image, hf.BackgroundSettings(rms_value=RMS, mean_map="zero")
+    )
+    islands = hf.find_islands(image, background)
+    instances = hf.find_instances(image, islands, backend=replace(shipped, predict=predict))
+    monkeypatch.setattr(tiling, "_MOST_CELLS", 10**9)
+    at_once = hf.find_instances(image, islands)
+    assert len(instances) == pytest.approx(len(at_once), rel=0.005)
+    assert max(counts) < len(at_once) / 3
+
+
+def test_only_masks_that_are_coarser_than_the_beam_are_refined():
+    hdu = sky([*double(100, 100, 0.6), *double(260, 260, 2)], (380, 380), beam=(3, 3, 0))
+    image = hf.read_image(hdu)
+    found = hf.find_instances(image, hf.find_islands(image, hf.estimate_background(image))).found
+    doubles = [one for one in found if one.classes[1:].sum() > 0.8]
+    sides = {np.ptp(one.box[::2]) > REFINED_PX: len(one.mask) for one in doubles}
+    assert sides == {False: 28, True: 112}
 
 
 def test_windows_and_tiles_give_the_same_instances():

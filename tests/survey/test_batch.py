@@ -14,6 +14,8 @@ from astropy.table import Table
 from astropy.wcs import WCS
 
 import hetutasks
+from hetufinder.survey import batch
+from hetufinder.survey.pools import run_jobs
 from skies import double, saved, sky
 
 LIGHT = {"catalogs": "hetu", "formats": "fits", "images": [], "quiet": True}
@@ -102,6 +104,26 @@ def test_an_untidy_list_gives_the_same_as_a_pattern_and_like_names_do_not_collid
         == hetutasks.batch(["in/*.fits", "other/*"], outdir="b", ncores=1, **LIGHT).read_bytes()
     )
     assert len(records("a")) == 3 and len(Table.read(listed)) == 12
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="one core starts no workers")
+@pytest.mark.parametrize(("side", "needs_workers"), [(200, False), (1600, True)])
+def test_only_a_batch_that_is_worth_it_starts_workers(monkeypatch, side, needs_workers):
+    """A large image could run out of memory, so it is kept apart however small its file is."""
+    pools = []
+
+    def counted(*arguments, scheduler, workers):
+        pools.append(workers)
+        return run_jobs(*arguments, scheduler=scheduler, workers=workers)
+
+    monkeypatch.setattr(batch, "run_jobs", counted)
+    padded = sky()
+    padded.data = np.pad(padded.data, (0, side - 192), constant_values=np.nan)
+    for name, hdu in {"a.fits": sky(), "b.fits.gz": padded}.items():
+        saved(hdu, name)
+    assert Path("b.fits.gz").stat().st_size < 2**18
+    assert len(Table.read(hetutasks.batch("*.fits*", ncores=2, **LIGHT))) == 4
+    assert pools == [2 if needs_workers else 1]
 
 
 @pytest.mark.skipif(os.cpu_count() < 2, reason="one core runs no cluster")

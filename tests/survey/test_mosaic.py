@@ -10,6 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hetufinder as hf
 import hetutasks
+from hetufinder.core import planes
+from hetufinder.detect import mesh
+from hetufinder.sky import pixel_sets
 from hetufinder.training.demo_field import demo_field
 from skies import saved, sky
 
@@ -40,6 +43,21 @@ def test_tiled_and_whole_runs_give_the_same_tables(recipe, seed):
     tiled = hf.find_in_tiles("field.fits", **RECIPES[recipe])
     for kind in ("gaussians", "sources", "physical_sources"):
         assert_same_table(getattr(tiled, kind), getattr(whole, kind))
+
+
+@pytest.mark.parametrize("options", [{}, {"rms_box": (40, 10), "mean_map": "map"}])
+def test_working_on_a_few_pixels_at_a_time_changes_nothing(monkeypatch, options):
+    field = demo_field(900, 4)
+    field.data[:120, :300] = np.nan
+    at_once = hf.find_sources(saved(field), **options)
+    monkeypatch.setattr(pixel_sets, "_BATCH_PIXELS", 1500)
+    monkeypatch.setattr(mesh, "_STRIP_PIXELS", 1)
+    monkeypatch.setattr(planes, "_GATHERED_PIXELS", 700)
+    in_parts = hf.find_in_tiles("field.fits", **options)
+    assert len(list(in_parts.fit.islands.pixels.batches())) > 10
+    assert_array_equal(in_parts.plane_values("rms"), at_once.plane_values("rms"))
+    for kind in ("gaussians", "sources", "physical_sources"):
+        assert_same_table(getattr(in_parts, kind), getattr(at_once, kind))
 
 
 def test_every_product_of_a_mosaic_is_that_of_a_whole_run():
