@@ -16,7 +16,7 @@ from hetufinder.core.threads import in_threads
 from hetufinder.network.interface import STRIDE
 from hetufinder.segment.backends import Backend
 from hetufinder.segment.resampling import NetworkInput
-from hetufinder.segment.tiling import Instance, cells_near, instances_in
+from hetufinder.segment.tiling import Instance, cells_near, instances_in, occupied_cells
 from hetufinder.sky.neighbours import connected_groups, neighbours
 
 _CELL_PX = 8  # emission is gathered into cells of this side before it is grouped
@@ -36,8 +36,9 @@ class Windows(NamedTuple):
 
 def windows_around(x: Array, y: Array) -> Windows:
     """Return a window for each group of the emission at the network's pixels ``(x, y)``."""
-    cells, cell_of_pixel = np.unique(x // _CELL_PX + 1j * (y // _CELL_PX), return_inverse=True)
-    near = neighbours(_CELL_PX * cells, _GROUPING_PX, most=8)
+    corners, cell_of_pixel = occupied_cells(x, y, _CELL_PX)
+    cells = corners[0] + 1j * corners[1]
+    near = neighbours(cells, _GROUPING_PX, most=8)
     _, of_cell = np.unique(connected_groups(len(cells), near), return_inverse=True)
     of_pixel = of_cell[cell_of_pixel]
     low = np.full((of_cell.max(initial=-1) + 1, 2), np.inf)

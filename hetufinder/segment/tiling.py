@@ -30,6 +30,7 @@ _MIN_SPANNED_FRACTION = 0.6  # of a giant's box, that large islands must span
 _MIN_LOBE_AREA_PX = 600  # of an island that may belong to a giant, in the network's pixels
 _MOST_CELLS = 1500  # of the search mask, that hold emission in one core
 _LEAST_SPLIT_PX = 256  # smaller cores would be mostly halo
+_PARTNER_LENGTHS = 3.0  # how far apart two such islands may be, over the sum of their lengths
 _OVAL = (np.hypot(*np.mgrid[-5.5:6, -5.5:6]) < 5.5).astype(np.float32)
 
 
@@ -60,20 +61,26 @@ def _core_ranges(size: tuple[int, int], core_px: int) -> list[list[tuple[int, in
     ]
 
 
-def _uncrowded(low: Ints, high: Ints, emission: Floats) -> Iterator[tuple[Ints, Ints]]:
-    """Yield a core's corners, or those of its halves if it holds too much of ``emission`` (2, n).
+def occupied_cells(x: Array, y: Array, side_px: int) -> tuple[Ints, Ints]:
+    """Return the (2, n) corners of the square cells that hold points, and each point's cell."""
+    columns, rows = (np.maximum(values, 0).astype(int) // side_px for values in (x, y))
+    keys, cell_of_point = np.unique(columns << 32 | rows, return_inverse=True)
+    return side_px * np.array([keys >> 32, keys % 2**32]), cell_of_point
+
+
+def _uncrowded(low: Ints, high: Ints, cells: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """Yield a core's corners, or those of its halves if it holds too many of the ``cells`` (2, n).
 
     The detector's memory grows with the number of sources that it sees at once.
     """
-    emission = emission[:, np.all((emission >= low[:, None]) & (emission < high[:, None]), axis=0)]
-    x, y = emission // SEARCH_CELL_PX
+    cells = cells[:, np.all((cells >= low[:, None]) & (cells < high[:, None]), axis=0)]
     sides = high - low
-    if sides.max() < _LEAST_SPLIT_PX or len(np.unique(x + 1j * y)) <= _MOST_CELLS:
+    if cells.shape[1] <= _MOST_CELLS or sides.max() < _LEAST_SPLIT_PX:
         yield low, high
         return
     half = np.where(np.arange(2) == sides.argmax(), sides // (2 * STRIDE) * STRIDE, 0)
-    yield from _uncrowded(low, np.where(half, low + half, high), emission)
-    yield from _uncrowded(low + half, high, emission)
+    yield from _uncrowded(low, np.where(half, low + half, high), cells)
+    yield from _uncrowded(low + half, high, cells)
 
 
 def cells_near(points: Array, extent: Array) -> Flags:
@@ -149,11 +156,23 @@ def detect_instances(
         centres = corners.mean(axis=1).clip(0, limits - 1)
         return list(compress(found, np.all((centres >= low) & (centres < high), axis=1)))
 
-    all_emission = np.array([x, y])
+    cells, _ = occupied_cells(x, y, SEARCH_CELL_PX)
     tile_cores: list[tuple[Ints, Ints]] = []
     for (y0, y1), (x0, x1) in product(y_ranges, x_ranges):
-        tile_cores += _uncrowded(np.array([x0, y0]), np.array([x1, y1]), all_emission)
+        tile_cores += _uncrowded(np.array([x0, y0]), np.array([x1, y1]), cells)
     return [one for tile in in_threads(run_tile, tile_cores, cores) for one in tile]
+
+
+def _possible_spans(network_input: NetworkInput, islands: PixelSets) -> Floats:
+    """Return how far each island reaches, alone or with another that could be its second lobe."""
+    centres = network_input.positions(*islands.centres)
+    lengths = (islands.sides @ np.abs(network_input.matrix).T).max(axis=1)
+    spans = np.empty(len(islands))
+    for n, (centre, length) in enumerate(zip(centres, lengths, strict=True)):
+        distances = np.abs(centres - centre)
+        is_partner = distances < _PARTNER_LENGTHS * (lengths + length)
+        spans[n] = np.max((distances + (lengths + length) / 2)[is_partner])
+    return spans
 
 
 def find_large_instances(
@@ -165,12 +184,14 @@ def find_large_instances(
     islands span it: at low resolution the field is crowded, and chance pairs look like doubles.
     """
     large = islands.select(islands.areas * np.linalg.det(network_input.matrix) > _MIN_LOBE_AREA_PX)
-    x, y = network_input.from_image(large.x, large.y)
+    spans_px = _possible_spans(network_input, large)
 
     # Such islands are few and far apart, so small tiles skip most of the sky between them.
     backend = replace(backend, core_px=min(backend.core_px, _GIANT_CORE_PX))
 
     def search(shrink: int) -> list[Instance]:
+        wanted = large.select(spans_px > _MIN_SPANNED_FRACTION * shrink * _MIN_GIANT_PX)
+        x, y = network_input.from_image(wanted.x, wanted.y)
         coarse = DownsampledInput(network_input, shrink)
         found = detect_instances(coarse, x / shrink, y / shrink, backend, cores=max(cores // 2, 1))
         giants = []
