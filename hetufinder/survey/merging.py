@@ -25,6 +25,7 @@ from hetufinder.sky.pixel_sets import PixelBox
 
 _WHOLE = 1.3  # a copy with this much more flux is the whole of which the other is a part
 _AS_DEEP = 1.5  # unless it is this many times noisier, and so less sure of what belongs together
+_SECURE_SIGMA = 5.0  # a fainter row is listed only because it shares a brighter one's island
 
 
 def cut_sources(findings: Findings) -> Flags:
@@ -90,10 +91,23 @@ def _duplicates(table: Columns, catalogues: Sequence[ImageCatalogue]) -> dict[in
         wcs = WCS(fits.Header.fromstring(catalogues[number].wcs), fix=False)
         for (row, other), x, y in zip(pairs, *wcs.world_to_pixel(positions), strict=True):
             mask_y, mask_x = decoded(table["box"][row], table["mask"][row])
-            if np.hypot(mask_x - x, mask_y - y).min() < 1.5:
+            gap_px = np.hypot(mask_x - x, mask_y - y).min()
+            if gap_px < 1.5:
                 duplicates[row].add(other)
                 duplicates[other].add(row)
+            elif _is_noise_beside(table, other, row, 3600 * gap_px * catalogues[number].pixel_deg):
+                duplicates[other].add(row)
     return duplicates
+
+
+def _is_noise_beside(table: Columns, row: int, deeper: int, gap_arcsec: float) -> bool:
+    """Return whether a row is a marginal peak on the wing of a source that a deeper image shows.
+
+    That image has no source at the row's own place, or the row would be its duplicate anyway.
+    """
+    is_marginal = table["peak_flux"][row] < _SECURE_SIGMA * table["local_rms"][row]
+    is_shallower = table["local_rms"][row] > _AS_DEEP * table["local_rms"][deeper]
+    return bool(is_marginal and is_shallower and gap_arcsec < table["major"][row])
 
 
 def _is_part_of(table: Columns, row: int, other: int) -> bool:

@@ -13,10 +13,12 @@ from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
 
+import hetufinder as hf
 import hetutasks
 from hetufinder.survey import batch
+from hetufinder.survey.merging import ImageCatalogue, merged_catalogue
 from hetufinder.survey.pools import run_jobs
-from skies import double, saved, sky
+from skies import blob, double, saved, sky
 
 LIGHT = {"catalogs": "hetu", "formats": "fits", "images": [], "quiet": True}
 COMMAND = [
@@ -51,6 +53,24 @@ def wait_for(condition):
 
 def records(folder):
     return list(Path(folder).glob("*/record.json"))
+
+
+@pytest.mark.parametrize(
+    ("x", "sigma", "is_kept"), [(108.5, 4, False), (108.5, 8, True), (130, 4, True)]
+)
+def test_a_row_of_a_shallow_image_is_dropped_only_as_noise_on_a_wing(x, sigma, is_kept):
+    source = (100, 100, 0.02)
+    shallow_sky = sky([], seed=2)
+    shallow_sky.data *= 5
+    shallow_sky.data += blob(shallow_sky.shape, *source) + blob(shallow_sky.shape, x, 100, 0.004)
+    deep, shallow = (
+        ImageCatalogue.of(hf.find_sources(hdu, hetu_do=False, thresh_isl=4), name)
+        for name, hdu in {"deep": sky([source]), "shallow": shallow_sky}.items()
+    )
+    _, rms = shallow.columns["local_rms"]
+    shallow.columns["peak_flux"][1] = sigma * rms
+    names = merged_catalogue([deep, shallow])["image_filename"]
+    assert list(names) == (["deep", "shallow"] if is_kept else ["deep"])
 
 
 def test_overlapping_images_give_each_source_once_and_the_uncut_copy():
