@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,7 @@ class PlaneReader:
     raw: RawImage
     settings: ReadSettings
     scratch: Scratch | None = None  # where planes are kept, if not in memory
+    _geometries: dict[Beam, Geometry] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def axes(self) -> Axes:
@@ -141,10 +142,12 @@ class PlaneReader:
         return self.listed_beams[channel] if self.listed_beams else self.common_beam
 
     def geometry(self, beam: Beam) -> Geometry:
-        rows, columns = self.window
-        wcs = self.axes.wcs and self.axes.wcs[self.window]
-        size = rows.stop - rows.start, columns.stop - columns.start
-        return Geometry(wcs, size, beam, self.settings.beam_frame).checked()
+        if beam not in self._geometries:
+            rows, columns = self.window
+            wcs = self.axes.wcs and self.axes.wcs[self.window]
+            size = rows.stop - rows.start, columns.stop - columns.start
+            self._geometries[beam] = Geometry(wcs, size, beam, self.settings.beam_frame).checked()
+        return self._geometries[beam]
 
     @property
     def bunit(self) -> str:

@@ -39,9 +39,15 @@ def shape_of(major: ArrayLike, minor: ArrayLike, angle_deg: ArrayLike) -> Floats
     return np.stack(parts, axis=-1)
 
 
+def entries_of(shape: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return xx, xy and yy of shapes (..., 3)."""
+    shape = np.asarray(shape)
+    return shape[..., 0], shape[..., 1], shape[..., 2]
+
+
 def ellipse_of(shape: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the major and minor FWHM and the angle (0 to 180). A negative variance gives 0."""
-    xx, xy, yy = np.moveaxis(shape, -1, 0)
+    xx, xy, yy = entries_of(shape)
     middle = (xx + yy) / 2
     split = np.hypot((xx - yy) / 2, xy)
     major = FWHM_PER_SIGMA * np.sqrt(np.maximum(middle + split, 0))
@@ -51,7 +57,7 @@ def ellipse_of(shape: Floats) -> tuple[Floats, Floats, Floats]:
 
 def area_of(shape: Floats) -> Floats:
     """Return the integral of a Gaussian of unit peak, in the units of ``shape``."""
-    xx, xy, yy = np.moveaxis(shape, -1, 0)
+    xx, xy, yy = entries_of(shape)
     return 2 * np.pi * np.sqrt(np.maximum(xx * yy - xy**2, 0))
 
 

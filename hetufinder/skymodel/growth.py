@@ -86,6 +86,8 @@ class Search:
 
     def trials(self, scale: Scale, tiles: Ints) -> tuple[Floats, Floats, Floats, Ints]:
         """Return trial components at the peaks, their sigmas, needed chi-squared and sources."""
+        if not len(tiles):
+            return np.empty((0, COLUMNS)), np.empty(0), np.empty(0), np.empty(0, int)
         peaks = scale.peaks(self.residual, self.rms, tiles)
         needed, owner = self._needs(scale, peaks)
         rows = np.zeros((len(needed), COLUMNS))

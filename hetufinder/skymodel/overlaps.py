@@ -13,7 +13,7 @@ import numpy as np
 
 from hetufinder.core.arrays import Floats
 from hetufinder.core.jit import kernel, subkernel
-from hetufinder.sky.gaussians import area_of, bell, ellipse_of, shape_of
+from hetufinder.sky.gaussians import area_of, bell, ellipse_of, entries_of, shape_of
 
 _REACH_SIGMA = 4.5
 _LEAST_BLUR_BEAMS = 0.25  # of the beam's variance
@@ -36,7 +36,7 @@ def weight_blur(beam: Floats) -> Floats:
 
 def overlaps(dx: Floats, dy: Floats, shape: Floats) -> Floats:
     """Return the overlaps of pairs of Gaussians, given their separations and summed shapes."""
-    xx, xy, yy = np.moveaxis(shape, -1, 0)
+    xx, xy, yy = entries_of(shape)
     distance2 = (yy * dx**2 - 2 * xy * dx * dy + xx * dy**2) / (xx * yy - xy**2)
     return np.exp(-distance2 / 2) / area_of(shape)
 

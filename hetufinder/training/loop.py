@@ -41,7 +41,7 @@ from hetufinder.training.start import starting_point
 
 _REPORT_STEPS = 20
 _CHECKPOINT_SECONDS = 120
-_STEPS_PER_SKY = 8
+_STEPS_PER_SKY = 3  # at 8, the link head learns each sky by heart and does worse on new ones
 _FIRST_SKIES = 200  # which come one a step, to fill the store of close-ups
 
 
