@@ -24,6 +24,8 @@ HAS_UNITS_LINE = "has_units_line"  # a key of Table.meta, in tables from plain t
 _DELIMITER_WEIGHTS = {"\t": 1.0, ";": 1.0, ",": 1.0, "|": 1.0, " ": 0.6}
 _SAMPLE_LINES = 200
 _COMMENT = re.compile(r"\s*#(?![\d,;|])")  # not the name #5, nor a column that is named #
+# A first cell like #N/A does not make its row a comment.
+_SPREADSHEET_ERROR = re.compile(r"\s*#(N/A|NAME\?|DIV/0!|(REF|VALUE|NUM|NULL)!)")
 _EMPTY_OR_RULE = re.compile(r'[-=+#\s,;|"]*')
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,:]*([eE][-+]?\d+)?")
 _USUAL_NAME = re.compile(r"(col_|_)?ra(j2000|_deg\w*)?", re.IGNORECASE)
@@ -84,7 +86,7 @@ def _split_lines(lines: list[str], delimiter: str) -> Iterator[_Line]:
         number = position
         if _EMPTY_OR_RULE.fullmatch(text):
             continue
-        if _COMMENT.match(text):
+        if _COMMENT.match(text) and not _SPREADSHEET_ERROR.match(text):
             cells = _split(iter([text.strip(" ").lstrip("#")]), delimiter)
             yield _Line(number, text, cells, is_comment=True)
             continue
@@ -167,7 +169,7 @@ def _rows_among(lines: list[_Line], names: _Line) -> list[_Line]:
     rows = []
     for line in lines:
         start = line.text.lstrip()[:2]
-        if start.startswith("#"):
+        if start.startswith("#") and not _SPREADSHEET_ERROR.match(line.text):
             if starts_with_numbers or len(line.cells) != width or start in ("# ", "#\t", "##"):
                 continue
             if line.is_comment:

@@ -32,6 +32,7 @@ def _density_weight(every: Table, bright: Table) -> float:
 def read_real_pairs(path: Path) -> Weights:
     """Return ``Calibration.real_pairs``, fitted to the table that docs/training.md describes."""
     rows = read_table(path)
+    rows.rename_columns(rows.colnames, [name.lower() for name in rows.colnames])
     columns = "kind", *_BIN_EDGES, "pairs", "chance"
     if set(columns) - set(rows.colnames):
         raise InputError(f"{path} needs the columns {', '.join(columns)}.")

@@ -226,6 +226,7 @@ def test_a_user_can_undo_a_join_and_make_one():
         ([60, -35, 60.01, -35, "perhaps"], {}, "True or False"),
         ([60, "", 60.01, -35, "True"], {}, "empty"),
         ([60, "nan", 60.01, -35, "True"], {}, "row 1: DEC_1 is"),
+        (["#N/A", -35, 60.01, -35, "False"], {}, "RA_1"),
         (["04:00:00", -35, 60.01, -35, "True"], {}, "degrees"),
         ([60, -35, 60.01, -35, "True"], {"hetu_do": False}, "needs hetu_do"),
     ],
