@@ -19,6 +19,8 @@ IMAGE_TYPES = (
 
 
 def format_name(value: object) -> str:
+    if isinstance(value, str) and value in FORMATS:  # looking for plugins takes time
+        return value
     return choice(*FORMATS, *plugins("formats"))(value)
 
 

@@ -168,8 +168,19 @@ def _limit_of_purity(probability: Floats, is_true: Flags, otherwise: float) -> f
     return float(_LIMITS[is_pure][0]) if is_pure.any() else otherwise
 
 
+def _balanced_limit(probability: Floats, is_true: Flags, otherwise: float) -> float:
+    """Return the probability that gives the best harmonic mean of purity and recall."""
+    true_count = np.count_nonzero(is_true)
+    if true_count < _ENOUGH_ROWS:
+        return otherwise
+    passes = probability[:, None] > _LIMITS
+    harmonic_mean = 2 * passes[is_true].sum(axis=0) / (passes.sum(axis=0) + true_count)
+    # For calibrated probabilities, the best limit is half of the best harmonic mean.
+    return round(float(harmonic_mean.max()) / 2, 3)
+
+
 def fit_links(features: LinkFeatures, counts: Flags, calibration: Calibration) -> Calibration:
-    """Return the calibration with the weights of the network's evidence. The prior is held."""
+    """Return the calibration with the weights and limits of the links. The prior is held."""
     prior = prior_log_odds(features.geometry, calibration.real_pairs)
     terms = evidence_terms(features, calibration)
     (weights,) = fit_log_odds(terms, counts, [calibration.link], prior)
@@ -178,7 +189,10 @@ def fit_links(features: LinkFeatures, counts: Flags, calibration: Calibration) -
     rows = features.geometry.are_compact & counts.any(axis=1)
     probability = link_probabilities(features, fitted).probability
     limit = _limit_of_purity(probability[rows], counts[rows, 1], calibration.compact_link_limit)
-    return replace(fitted, compact_link_limit=limit)
+    likely, possible, sure = calibration.link_limits
+    is_known = counts.any(axis=1)
+    possible = _balanced_limit(probability[is_known], counts[is_known, 1], possible)
+    return replace(fitted, compact_link_limit=limit, link_limits=[likely, possible, sure])
 
 
 def _fit_class_odds(features: LabelFeatures, true_class: Ints, is_galaxy: Flags) -> Weights:
@@ -203,13 +217,7 @@ def _fit_limits(features: LabelFeatures, is_galaxy: Flags, calibration: Calibrat
     galaxy_limits = list(calibration.galaxy_limits)
     for n in range(len(galaxy_limits)):
         rows = (nearest == n) & ~features.is_shapeless
-        galaxy_count = np.count_nonzero(is_galaxy[rows])
-        if galaxy_count >= _ENOUGH_ROWS:
-            is_labelled = probability[rows, None] > _LIMITS
-            right = is_labelled[is_galaxy[rows]].sum(axis=0)
-            harmonic_mean = 2 * right / (is_labelled.sum(axis=0) + galaxy_count)
-            # For calibrated probabilities, the best limit is half of the best harmonic mean.
-            galaxy_limits[n] = round(float(harmonic_mean.max()) / 2, 3)
+        galaxy_limits[n] = _balanced_limit(probability[rows], is_galaxy[rows], galaxy_limits[n])
 
     rows = features.is_shapeless
     shapeless_limit = _limit_of_purity(
@@ -247,7 +255,7 @@ def fit_calibration(
     calibration = fit_training_shares(rng, math.ceil(skies / 4), cutouts, backend.calibration)
 
     pair_rows = []
-    for measured in natural_skies(rng, math.ceil(skies / 3), cutouts):
+    for measured in natural_skies(rng, math.ceil(skies / 2), cutouts):
         sky = judge_pairs(measured, backend, cores)
         pair_rows.append((sky.features, link_counts(sky)))
     features, counts = map(_stacked, zip(*pair_rows, strict=True))
@@ -255,7 +263,7 @@ def fit_calibration(
 
     group_rows = [
         judge_groups(judge_pairs(measured, backend, cores), backend, cores)
-        for measured in natural_skies(rng, math.ceil(2 * skies / 3), cutouts)
+        for measured in natural_skies(rng, math.ceil(skies / 2), cutouts)
     ]
     group_features, true_class = map(_stacked, zip(*group_rows, strict=True))
     return fit_labels(group_features, true_class, backend.calibration)

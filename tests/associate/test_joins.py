@@ -142,14 +142,14 @@ def test_the_odds_are_the_priors_times_the_likelihood_ratio(monkeypatch):
 
 def test_a_doubtful_link_lowers_the_score(monkeypatch):
     scores = []
-    for link in (-3.0, 9.0):
+    for link in (-2.0, 9.0):
         with_opinions(monkeypatch, link=link, closeup=(0.1, 0, 0.85, 0, 0, 0.05))
         (row,) = hf.find_sources(sky(LOBES, beam=BEAM)).physical_sources
         scores.append(row["score"])
     assert scores[0] < scores[1] - 0.03
 
 
-@pytest.mark.parametrize(("link", "part_counts"), [(-3.0, [1, 1]), (9.0, [2])])
+@pytest.mark.parametrize(("link", "part_counts"), [(-2.0, [1, 1]), (9.0, [2])])
 def test_what_is_no_galaxy_keeps_only_its_sure_links(monkeypatch, link, part_counts):
     with_opinions(monkeypatch, link=link, closeup=(0.01, 0, 0, 0, 0, 0.99))
     findings = hf.find_sources(sky(LOBES, beam=BEAM))

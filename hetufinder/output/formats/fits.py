@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -22,6 +23,7 @@ from hetufinder.sky.image import RadioImage
 CREATOR = {"CREATOR": f"hetufinder {__version__}"}
 _FITS_BLOCK = 2880
 _COMMENT_WIDTH = 72
+_PLAIN_TEXT = re.compile(r"[ -&(-~]{1,68}")  # printable, without quotation marks, and on one card
 _MAX_COLUMNS = 999
 _MAX_PADDED_BYTES = 2**25
 
@@ -47,6 +49,8 @@ def _stored(values: Array, heap: bytearray) -> tuple[str, Array]:
 @lru_cache(maxsize=8192, typed=True)  # astropy is slower to format cards than rows are to write
 def _card(key: str, value: Any) -> str:
     """Return the text of one card. ``value`` may be a pair with its comment."""
+    if isinstance(value, str) and _PLAIN_TEXT.fullmatch(value):
+        return f"{key:<8}= '{value:<8}'".ljust(80)
     return fits.Card(key, *value).image if isinstance(value, tuple) else fits.Card(key, value).image
 
 
