@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,9 @@ from hetufinder.read.companion import read_companion
 from hetufinder.sky.flood import connected
 from hetufinder.sky.image import RadioImage
 from hetufinder.sky.pixel_sets import PixelSets
-from hetufinder.skymodel.selection import Selection
+
+if TYPE_CHECKING:
+    from hetufinder.skymodel.selection import Selection
 
 
 class Patch(NamedTuple):

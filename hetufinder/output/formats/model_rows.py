@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from itertools import repeat
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from hetufinder.output.text import as_token
 from hetufinder.sky.gaussians import ellipse_of, transformed
 from hetufinder.sky.geometry import Geometry
 from hetufinder.sky.image import RadioImage
-from hetufinder.skymodel.selection import Selection
+
+if TYPE_CHECKING:
+    from hetufinder.skymodel.selection import Selection
 
 _THINNEST_PX = 1 / 7
 _USUAL_INDEX = -0.8
