@@ -47,7 +47,9 @@ def jy_per_beam(bunit: str, beam: Beam, beam_area_px: float, frequency_hz: float
     plain = plain.replace("\u00b5", "u").replace("\u03bc", "u")  # the micro sign and Greek mu
     plain = re.sub(r"(?i)\b(milli|micro)[- ]", r"\1", plain)
     spelled = re.sub(r"[A-Za-z_]+", lambda word: _standard_spelling(word[0], bunit), plain).strip()
-    unit = u.Unit(spelled or "Jy/beam", parse_strict="silent")
+    if spelled in ("", "Jy/beam"):  # the usual unit, for which astropy need not build its parser
+        return 1.0
+    unit = u.Unit(spelled, parse_strict="silent")
     for target, factor in (
         (u.Jy / u.beam, 1.0),
         (u.Jy, 1.0),

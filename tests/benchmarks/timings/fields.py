@@ -48,4 +48,6 @@ def write_field(path: Path, seed, size, beams_per_source):
             for _ in range(count)
         ]
     )
-    as_hdu(snr[:size, :size], BEAM_PX, PIXEL_ARCSEC).writeto(path)
+    hdu = as_hdu(snr[:size, :size], BEAM_PX, PIXEL_ARCSEC)
+    hdu.header.rename_keyword("RESTFRQ", "RESTFREQ")  # the only spelling that PyBDSF reads
+    hdu.writeto(path)
