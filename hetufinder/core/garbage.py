@@ -10,19 +10,27 @@ _FROZEN_BY_PYTHON = 1000  # at most; more than this have been frozen by the call
 
 
 @contextmanager
+def without_collection() -> Iterator[None]:
+    """Collect no garbage in this block. Threads may use it at the same time."""
+    was_collecting = gc.isenabled()
+    if was_collecting:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+@contextmanager
 def importing_libraries() -> Iterator[None]:
     """Collect no garbage in this block, and then count all objects as old.
 
     Imports make over 100,000 objects. Searching those as they are made, and again as they age,
-    would take a fifth of a small run. Old objects are still collected, only less often.
+    would take a tenth of a small run. Old objects are still collected, only less often.
     """
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with without_collection():
         yield
-    finally:
         if gc.get_freeze_count() < _FROZEN_BY_PYTHON:
             gc.freeze()
             gc.unfreeze()  # into the oldest generation
-        if was_collecting:
-            gc.enable()

@@ -19,6 +19,8 @@ from llvmlite import binding as llvm
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.runtime import rtsys
 
+from hetufinder.core.garbage import without_collection
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CONFIG: Any = numba.config
@@ -149,7 +151,10 @@ class _Cache(FunctionCache):
 
 def _cached(function: Function, stored: type[_Stored]) -> Function:
     compiled = numba.njit(**_SETTINGS)(function)
-    if cache_folder() is not None and not _CONFIG.DISABLE_JIT:
+    if _CONFIG.DISABLE_JIT:
+        return cast(Function, compiled)
+    compiled.compile = without_collection()(compiled.compile)  # which saves a sixth of the time
+    if cache_folder() is not None:
         compiled._cache = _Cache(function, stored)
     return cast(Function, compiled)
 

@@ -142,7 +142,7 @@ def batch(arguments):
                 with tempfile.TemporaryDirectory(dir=".") as folder:
                     words = task, *products, given, f"outdir={folder}"
                     seconds.append(process(*HETUFINDER, *words)[0])
-            yield shown(statistics.median(seconds))
+            yield f"{statistics.median(seconds):.2f}"
 
     yield "`process_image`", 1, *both("process_image", names[0], arguments.runs)
     for count, runs in ((2, arguments.runs), (20, 1), (500, 1)):

@@ -97,9 +97,10 @@ def startup(arguments):
 
 def mosaic(arguments):
     yield "Pixels", "Seconds", "MB"
-    for size in (4096, 16384):
+    for size in (256, 4096, 16384):  # the first compiles
         words = ("rms_box=[150,50]", "rms_map=True", "mean_map=zero", "formats=fits")
         with tempfile.TemporaryDirectory(dir=".") as folder:
             words += ("images=[rms,gaus_resid]", f"outdir={folder}")
             seconds, mb = process(*HETUFINDER, "process_image", field(arguments, size), *words)
-        yield size, shown(seconds), mb
+        if size > 256:
+            yield size, shown(seconds), mb
