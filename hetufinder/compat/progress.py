@@ -10,7 +10,7 @@ from typing import Any
 
 from numba.core import event
 
-COMPILING = "Compiling for this machine. That happens once, and takes about a minute."
+COMPILING = "Compiling for this machine. That happens once, and takes about half a minute."
 
 
 class _CompileNotice(event.Listener):
