@@ -225,7 +225,7 @@ def test_the_papers_config_builds_trains_and_runs(monkeypatch):
 def test_train_fits_a_calibration_and_stores_it_in_both_files():
     shipped = load_backend(None).calibration
     assert load_backend(str(SHIPPED_CHECKPOINT)).calibration == shipped
-    model = hetutasks.train(start_from="shipped", iterations=0, calibration_skies=4, ncores=1)
+    model = hetutasks.train(start_from="shipped", iterations=0, calibration_skies=24, ncores=1)
     fitted = load_backend(str(model)).calibration
     assert load_backend(str(model.with_name("checkpoint.pt"))).calibration == fitted
     assert fitted.real_pairs == shipped.real_pairs
