@@ -26,7 +26,7 @@ from hetufinder.core.threads import in_slices
 
 _BAND_PIXELS = 2**19  # that are worked on at a time, which fits a processor's cache
 _GATHERED_PIXELS = 2**17
-_RELEASE_SECONDS = 0.01
+_RELEASE_SECONDS = 0.003  # the system can map a gigabyte of cached pages in ten times as long
 
 
 class _Mapping(mmap.mmap):
