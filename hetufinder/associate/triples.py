@@ -22,6 +22,7 @@ _RARE_CHANCE = 0.05  # an alignment that is commoner than this says little
 
 def _triples(footprints: Footprints, near: Ints) -> Ints:
     """Return (n, 3) footprints that are nearly in line: one lobe, the core and the other lobe."""
+    # An arm runs from a possible core to one of its neighbours. Each two arms of a core are tried.
     arms = np.concatenate([near, near[:, ::-1]])
     core, lobe = arms[np.argsort(arms[:, 0], kind="stable")].T
     later_arms = np.arange(len(core)) + 1, np.searchsorted(core, core, side="right")

@@ -178,6 +178,6 @@ def inlined(function: Function) -> Function:
     """Make a helper a part of the function that calls it, before that function is compiled.
 
     numba optimises a helper again within each function above it, so a long chain of large helpers
-    is slow to compile. This is for the links of such a chain that have a single caller.
+    is slow to compile. This is for the links of such a chain that are called from few places.
     """
     return cast(Function, numba.njit(inline="always", **_SETTINGS)(function))

@@ -154,7 +154,7 @@ def _fit_clouds(
     noise_excess[0] = 1.0
 
     def pixels_of(_rows: slice, segments: PixelSets) -> RegionPixels:
-        inner = islands.holds(segments.index)
+        inner = islands.id_at(segments.x, segments.y) >= 0
         in_islands = PixelSets.from_labels(
             segments.size, segments.index[inner], segments.ids[inner]
         )

@@ -78,11 +78,10 @@ def _with_outputs(graph: onnx.GraphProto, names: Sequence[str]) -> onnx.GraphPro
 def _no_instances() -> onnx.GraphProto:
     """Return a graph that gives the detector's outputs without any rows."""
     names = [f"no_{name}" for name in DETECTOR_OUTPUTS]
-    nodes = [
-        helper.make_node("Constant", [], [name], value=numpy_helper.from_array(empty))
-        for name, shape in zip(names, _ROW_SHAPES, strict=True)
-        for empty in [np.zeros((0, *shape), np.float32)]
-    ]
+    nodes = []
+    for name, shape in zip(names, _ROW_SHAPES, strict=True):
+        no_rows = numpy_helper.from_array(np.zeros((0, *shape), np.float32))
+        nodes.append(helper.make_node("Constant", [], [name], value=no_rows))
     return _with_outputs(helper.make_graph(nodes, "nothing", [], []), names)
 
 

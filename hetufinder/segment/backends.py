@@ -14,6 +14,7 @@ from hetufinder.core.arrays import Array, Flags, Floats
 from hetufinder.core.errors import InputError
 from hetufinder.network.calibration import Calibration
 from hetufinder.network.interface import (
+    DETECTOR_OUTPUTS,
     INPUTS,
     OUTPUTS,
     PAIR_SHAPE,
@@ -36,7 +37,7 @@ _NO_TILE = (
 )
 _NO_PAIR = np.zeros((1, *PAIR_SHAPE), np.float32)
 _NO_SOURCE = np.zeros((1, *SOURCE_SHAPE), np.float32)
-_LINKS = OUTPUTS.index("links")  # the outputs before this one are the detector's
+_LINKS = OUTPUTS.index("links")
 _LABELS = OUTPUTS.index("labels")
 
 
@@ -59,7 +60,8 @@ class Backend:
         """
         if search_mask is None:
             search_mask = np.ones(snr[::SEARCH_CELL_PX, ::SEARCH_CELL_PX].shape, bool)
-        return self.predict([snr, search_mask, np.array(all_masks), _NO_PAIR, _NO_SOURCE])[:_LINKS]
+        outputs = self.predict([snr, search_mask, np.array(all_masks), _NO_PAIR, _NO_SOURCE])
+        return outputs[: len(DETECTOR_OUTPUTS)]
 
     def links(self, pairs: Floats) -> Floats:
         """Return the log odds that each pair's close-up shows one source."""

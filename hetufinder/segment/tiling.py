@@ -78,9 +78,10 @@ def _uncrowded(low: Ints, high: Ints, cells: Ints) -> Iterator[tuple[Ints, Ints]
     if cells.shape[1] <= _MOST_CELLS or sides.max() < _LEAST_SPLIT_PX:
         yield low, high
         return
-    half = np.where(np.arange(2) == sides.argmax(), sides // (2 * STRIDE) * STRIDE, 0)
-    yield from _uncrowded(low, np.where(half, low + half, high), cells)
-    yield from _uncrowded(low + half, high, cells)
+    is_cut = np.arange(2) == sides.argmax()  # only the longer side is halved
+    middle = low + sides // (2 * STRIDE) * STRIDE
+    yield from _uncrowded(low, np.where(is_cut, middle, high), cells)
+    yield from _uncrowded(np.where(is_cut, middle, low), high, cells)
 
 
 def cells_near(points: Array, extent: Array) -> Flags:

@@ -174,11 +174,6 @@ class PixelSets:
             index = self.index[starts[0] : starts[-1]]
             yield slice(first, stop), PixelSets(self.size, index, starts - starts[0])
 
-    def holds(self, index: Ints) -> Flags:
-        """Return which of some flat pixel indices are in a set."""
-        own = np.append(self.index[self._raster_order], -1)
-        return own[np.searchsorted(own[:-1], index)] == index
-
     def followed_by(self, more: PixelSets) -> PixelSets:
         """Return these sets and then those of ``more``."""
         starts = np.append(self.starts, self.starts[-1] + more.starts[1:])

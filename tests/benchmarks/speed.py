@@ -1,4 +1,4 @@
-"""Every timing of docs/performance.md, as Markdown. Run it on an idle machine.
+"""The timings of docs/performance.md and a few more, as Markdown. Run it on an idle machine.
 
 The parts `peers` and `repeated` need a Python 3.12 with AegeanTools, radio-pyse and hebog, named by
 --peers. The parts `fields` and `batch` need public images that are not in the repository.
